@@ -1,0 +1,65 @@
+"""ONNX Runtime in this process."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import onnxruntime
+
+from lungate.backends import Call, Outputs, selfcheck
+from lungate.errors import BackendError, ReleaseError
+from lungate.imaging.picture import Array
+from lungate.machine import cores
+from lungate.release import ModelFile
+from lungate.repository import Repository
+
+
+class Session:
+    """One graph on one thread. Films side by side use the cores better than one film spread over them."""
+
+    def __init__(self, file: Path) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4  # failures are raised
+        self._session: Any = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+        self._names = [output.name for output in self._session.get_outputs()]
+
+    def __call__(self, image: Array) -> Outputs:
+        outputs = self._session.run(self._names, {"image": image[None]})
+        return {name: values[0] for name, values in zip(self._names, outputs, strict=True)}
+
+
+class LocalRunner:
+    def __init__(self, sessions: dict[str, Session]) -> None:
+        self._sessions = sessions
+
+    def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
+        try:
+            return [self._sessions[model.sha256](image) for model, image in calls]
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise BackendError("ONNX Runtime failed to run a model") from error
+
+    def refresh(self) -> bool:
+        return True
+
+
+class LocalBackend:
+    def __init__(self, repository: Repository) -> None:
+        self._repository = repository
+        self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()  # releases share their models
+
+    def open(self, models: Sequence[ModelFile]) -> LocalRunner:
+        with ThreadPoolExecutor(cores()) as threads:
+            return LocalRunner(dict(zip([model.sha256 for model in models], threads.map(self._load, models), strict=True)))
+
+    def _load(self, model: ModelFile) -> Session:
+        file = self._repository.verified(model)
+        try:
+            session = self._loaded[model.sha256] = self._loaded.get(model.sha256) or Session(file)
+            outputs = session(selfcheck.phantom(model.size))
+        except Exception as error:
+            raise ReleaseError(f"{model.name} version {model.version} does not run: {error}") from error
+        selfcheck.check(model, outputs)
+        return session

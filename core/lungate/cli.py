@@ -1,0 +1,79 @@
+"""The `lungate` command. It imports only the sub-command that runs."""
+
+import logging
+import os
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import click
+
+from lungate.errors import LungateError
+
+
+class Entry(NamedTuple):
+    help: str
+    module: str
+    extra: str = ""
+
+
+COMMANDS = {
+    "screen": Entry("Screen DICOM, PNG or JPEG files and folders.", "lungate.commands.screen"),
+    "serve": Entry("Run the gRPC gateway.", "lungate_gateway.command"),
+    "train": Entry("Train one model from a recipe.", "lungate_training.commands.train", "train"),
+    "export": Entry("Turn trained models into a release.", "lungate_export.commands.export", "train"),
+    "evaluate": Entry("Measure a release on labelled films.", "lungate_training.commands.evaluate", "audit"),
+    "audit": Entry("Write a report on a release, with shortcut checks.", "lungate_training.commands.audit", "audit"),
+    "calibrate": Entry("Refit a release to a site's own films.", "lungate_export.commands.calibrate", "audit"),
+}
+
+
+class _Lungate(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, entry.help) for name, entry in COMMANDS.items()])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if not (entry := COMMANDS.get(cmd_name)):
+            return None
+        try:
+            return import_module(entry.module).command
+        except ModuleNotFoundError as error:
+            if not entry.extra:
+                raise
+            advice = f"In a checkout of Lungate, run: pip install '.[{entry.extra}]'"
+            raise click.ClickException(f"{cmd_name} needs {error.name}, from the {entry.extra} extra. {advice}") from error
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except LungateError as error:
+            raise click.ClickException(str(error)) from error
+        except OSError as error:
+            if error.filename is None:
+                raise
+            raise click.ClickException(f"{error.filename}: {error.strerror}") from error
+
+
+class _Stderr(logging.Handler):
+    """Looks up standard error for each line, so that a progress bar can print it above itself."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        click.echo(self.format(record), err=True)
+
+
+@click.group(cls=_Lungate, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="lungate")
+def lungate() -> None:
+    """Screen chest X-rays for COVID-19. Research software, not a medical device."""
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # films run side by side; each one's arithmetic is small
+    for package in ("lungate", "lungate_training", "lungate_export", "lungate_gateway"):
+        logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the heads that we drop on purpose
+    logging.getLogger().addHandler(_Stderr())
+    lungate(prog_name="lungate")

@@ -1,0 +1,23 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EXISTING = click.Path(exists=True, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+repository_option = click.option(
+    "--repository",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A model repository. [default: the starter]",
+)
+release_option = click.option("--release", help="A release's name, or its manifest file. [default: the live one]")
+
+
+def data_option(*, required: bool = True) -> Callable[[F], F]:
+    return click.option("--data", type=EXISTING, required=required, help="A CSV manifest, or a folder of class folders.")

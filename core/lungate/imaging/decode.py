@@ -1,0 +1,90 @@
+"""Bytes to picture. Native codecs run here, so servers call this through `pool.Decoders`."""
+
+import numpy as np
+
+from lungate.imaging.frame import Frame
+from lungate.imaging.geometry import centre, content, resize
+from lungate.imaging.picture import SIZE, Array, Picture, view_shape
+from lungate.limits import MIN_SIDE, check_bytes
+from lungate.reasons import Reason, Refusal
+
+SATURATED = "the stored window hides much of the picture, so the picture's own range was used"
+
+
+def decode(data: bytes, *, preview: bool = False, check_tags: bool = True) -> Picture:
+    """Raises `Refusal`, and nothing else, for a file that gives no picture."""
+    check_bytes(len(data))
+    try:
+        return _picture(_read(data, check_tags), preview)
+    except Refusal:
+        raise
+    except MemoryError as error:
+        raise Refusal(Reason.TOO_LARGE, "decoding the file needs more memory than the limit") from error
+    except Exception as error:  # parsers fail in every way, with messages that may quote the file
+        if isinstance(error, EOFError) or "truncated" in str(error).lower():
+            raise Refusal(Reason.TRUNCATED, "the file is cut short") from error
+        raise Refusal(Reason.CORRUPT, "the file is damaged: its header or pixel data cannot be decoded") from error
+
+
+def _read(data: bytes, check_tags: bool) -> Frame:
+    # The readers are imported on first use, which a command that screens one film notices.
+    if data[128:132] == b"DICM" or data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08") or data[:4] == b"DICM":
+        from lungate.imaging.dicom import read_dicom
+
+        return read_dicom(bytes(128) + data if data[:4] == b"DICM" else data, check_tags=check_tags)
+    if data.startswith((b"\x89PNG", b"\xff\xd8")):
+        from lungate.imaging.raster import read_jpeg, read_png
+
+        return read_png(data) if data.startswith(b"\x89PNG") else read_jpeg(data)
+    raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is not DICOM, PNG or JPEG" if data else "the file is empty")
+
+
+def _picture(frame: Frame, preview: bool) -> Picture:
+    def refusal(reason: Reason, words: str) -> Refusal:
+        return Refusal(reason, words, frame.tags.instance_uid, frame.tags.study_uid)
+
+    if min(frame.shape) < MIN_SIDE:
+        words = f"the picture is {frame.shape[1]} x {frame.shape[0]} pixels, and each side needs at least {MIN_SIDE}"
+        raise refusal(Reason.TOO_SMALL, words)
+    values = _without_padding(frame)
+    top, left, bottom, right = content(values)
+    inside = values[top:bottom, left:right]
+    small = frame.rescale(resize(inside, (SIZE, SIZE)))
+    if not np.isfinite(small).all():
+        raise refusal(Reason.CORRUPT, "the rescale tags give impossible values")
+    if np.ptp(small) <= 1e-5 * np.abs(small).max():
+        raise refusal(Reason.BLANK, "the picture is blank")
+
+    def own_range(rescaled: Array) -> Array:
+        return np.clip((rescaled - small.min()) / np.ptp(small), 0, 1)
+
+    saturates = frame.window is not None and _saturated(frame.window(small)) - _saturated(own_range(small)) > 0.25
+    window = own_range if frame.window is None or saturates else frame.window
+
+    def show(rescaled: Array) -> Array:
+        return (1 - window(rescaled) if frame.inverted else window(rescaled)).astype(np.float32, copy=False)
+
+    rows, columns = values.shape
+    whole = show(frame.rescale(resize(values, view_shape(frame.shape)))) if preview else None
+    return Picture(
+        pixels=show(small),
+        shape=frame.shape,
+        box=(top / rows, left / columns, bottom / rows, right / columns),
+        tags=frame.tags,
+        warnings=(SATURATED,) if saturates else (),
+        preview=None if whole is None else np.rint(255 * whole).astype(np.uint8),
+    )
+
+
+def _without_padding(frame: Frame) -> Array:
+    """Padding becomes the film's own black."""
+    if frame.padding is None or not frame.padding.any():
+        return frame.values
+    film = frame.values[::4, ::4][~frame.padding[::4, ::4]]
+    if not film.size:
+        return frame.values
+    return np.where(frame.padding, film.max() if frame.inverted else film.min(), frame.values)
+
+
+def _saturated(brightness: Array) -> float:
+    return float(np.mean(np.abs(centre(brightness) - 0.5) > 0.496))

@@ -1,0 +1,25 @@
+"""What one film may cost. The largest real radiographs have about 20 million pixels and 40 MB."""
+
+from lungate.reasons import Reason, Refusal
+
+MAX_BYTES = 128 * 2**20
+MAX_PIXELS = 50_000_000
+MIN_SIDE = 96
+DECODER_MEMORY = 900 * 2**20
+MAX_MESSAGE = MAX_BYTES + 2**20  # a gRPC message: the largest file and its envelope
+
+
+def decoder_seconds(size: int) -> float:
+    """Processor time, not clock time, so that a busy machine refuses nothing more than an idle one."""
+    return 1.5 + size / 1e6
+
+
+def check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise Refusal(Reason.TOO_LARGE, f"the file holds more than the limit of {MAX_BYTES // 2**20} MiB")
+
+
+def check_pixels(rows: int, columns: int) -> None:
+    if rows * columns > MAX_PIXELS:
+        words = f"the file claims {columns} x {rows} pixels, and the limit is {MAX_PIXELS // 10**6} million"
+        raise Refusal(Reason.TOO_LARGE, words)

@@ -1,0 +1,27 @@
+"""How much of this machine is ours, and how to use its memory well."""
+
+import ctypes
+import math
+import os
+import sys
+from pathlib import Path
+
+
+def cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+    """The processors that this process may use: its affinity, capped by its container's quota."""
+    allowed = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, then v1
+        if (cgroup / files[0]).exists():
+            quota, period = " ".join((cgroup / file).read_text() for file in files).split()
+            if quota not in ("max", "-1"):
+                return max(1, min(allowed, math.ceil(int(quota) / int(period))))
+    return allowed
+
+
+def keep_freed_memory(up_to: int = 256 * 2**20) -> None:
+    """Have glibc reuse film-sized buffers. By default it maps each afresh, and the page faults outcost the copy."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        trim_threshold, mmap_threshold, arena_max = -1, -3, -8
+        mallopt(mmap_threshold, 32 * 2**20)  # glibc's maximum
+        mallopt(trim_threshold, up_to)
+        mallopt(arena_max, 1)  # else each thread keeps freed buffers of its own

@@ -1,0 +1,58 @@
+"""The one way from a file's bytes to its result. Every interface gets its answer here."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import cv2
+
+from lungate.backends import Backend, Runner
+from lungate.drawing import draw
+from lungate.evidence import UNWATCHED, Evidence, Watcher, observe
+from lungate.imaging.picture import Picture
+from lungate.imaging.pool import Decoders
+from lungate.reasons import Reason, Refusal
+from lungate.release import Release
+from lungate.result import PictureKind, Request, Result
+from lungate.scoring import score
+
+cv2.setNumThreads(0)  # films run side by side, one to a core
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """One release with its models loaded. A film that starts on it ends on it."""
+
+    release: Release
+    runner: Runner
+
+    @classmethod
+    def open(cls, backend: Backend, release: Release) -> Self:
+        return cls(release, backend.open(release.models.files))
+
+    def examine(self, picture: Picture, request: Request, watcher: Watcher = UNWATCHED) -> tuple[Result, Evidence | None]:
+        tags = picture.tags
+        result = Result(self.release.name, id=request.id, instance_uid=tags.instance_uid, study_uid=tags.study_uid)
+        try:
+            evidence = observe(self.runner, self.release.models, picture.pixels, watcher)
+        except Refusal as refusal:
+            return replace(result, reason_code=refusal.reason, reason=refusal.words), None
+        with watcher.stage("answer"):
+            scores = score(self.release, evidence, tags.age if request.age is None else request.age)
+            pictures = {kind: draw(kind, self.release, picture, evidence) for kind in request.pictures}
+        warnings = (*picture.warnings, *evidence.lungs.pose.warnings())
+        return replace(result, scores=scores, warnings=warnings, pictures=pictures), evidence
+
+
+def screen(
+    request: Request, decoders: Decoders, choose: Callable[[str], Pipeline], watcher: Watcher = UNWATCHED
+) -> tuple[Result, Picture | None]:
+    """Decode a film, and answer with the pipeline that `choose` gives for its study UID."""
+    try:
+        if request.age is not None and not 0 <= request.age <= 150:
+            raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
+        with watcher.stage("decode"):
+            picture = decoders.decode(request.image, preview=PictureKind.OVERLAY in request.pictures)
+    except Refusal as refusal:
+        return Result.refused(refusal, choose(refusal.study_uid).release.name, request.id), None
+    return choose(picture.tags.study_uid).examine(picture, request, watcher)[0], picture

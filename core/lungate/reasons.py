@@ -1,0 +1,50 @@
+"""Why a film gets no score."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    SCREENED = "screened"
+    NOT_SCREENED = "not_screened"
+    ERROR = "error"
+
+
+class Reason(StrEnum):
+    # The file cannot be read.
+    UNREADABLE_FILE = "unreadable_file"
+    UNSUPPORTED_FORMAT = "unsupported_format"
+    TOO_LARGE = "too_large"
+    TRUNCATED = "truncated"
+    CORRUPT = "corrupt"
+    DECODER_FAILED = "decoder_failed"
+    BAD_REQUEST = "bad_request"
+    # The file can be read, but is no frontal chest film.
+    NOT_AN_IMAGE = "not_an_image"
+    OTHER_MODALITY = "other_modality"
+    FOR_PROCESSING = "for_processing"
+    MANY_FRAMES = "many_frames"
+    OTHER_BODY_PART = "other_body_part"
+    NOT_FRONTAL = "not_frontal"
+    TOO_SMALL = "too_small"
+    BLANK = "blank"
+    NOT_A_CHEST = "not_a_chest"
+    NO_LUNGS = "no_lungs"
+
+    @property
+    def outcome(self) -> Outcome:
+        order = list(Reason)
+        return Outcome.ERROR if order.index(self) < order.index(Reason.NOT_AN_IMAGE) else Outcome.NOT_SCREENED
+
+
+class Refusal(Exception):
+    """One film gets no score. `words` go to the caller, so they never quote the file's free text."""
+
+    def __init__(self, reason: Reason, words: str, instance_uid: str = "", study_uid: str = "") -> None:
+        super().__init__(reason, words, instance_uid, study_uid)
+        self.reason = reason
+        self.words = words
+        self.instance_uid = instance_uid
+        self.study_uid = study_uid
+
+    def __str__(self) -> str:
+        return self.words

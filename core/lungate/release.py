@@ -1,0 +1,88 @@
+"""A release: the unit of deployment. One immutable manifest pins the models and all that was fitted on top."""
+
+from datetime import datetime
+from typing import Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from lungate.anomaly import Anomaly
+from lungate.fusion import Calibration, Fusion
+from lungate.stored import Name, Numbers, Stored
+
+
+class ModelFile(Stored):
+    """One ONNX graph, with one input `image` of 1 x size x size."""
+
+    name: Name
+    version: PositiveInt
+    sha256: str
+    size: PositiveInt
+    precision: Literal["fp32", "fp16", "int8"] = "fp32"
+    films: dict[str, dict[str, int]]  # how many it learned from, by source and label
+    self_check: dict[str, Numbers] = Field(default_factory=dict)  # a sample of each output for a synthetic input
+
+    def saw(self, label: str) -> bool:
+        return any(label in labels for labels in self.films.values())
+
+
+class Models(Stored):
+    preprocessing: Literal[1] = 1  # the pixel steps in `lungate.imaging` that the models were trained behind
+    classes: tuple[str, ...]
+    segmenter: ModelFile
+    gate_threshold: float = Field(0.5, gt=0, lt=1)
+    classifiers: tuple[ModelFile, ...] = Field(min_length=1)
+    randgans: dict[str, ModelFile] = Field(min_length=1)  # by the class that each learned
+
+    @property
+    def files(self) -> list[ModelFile]:
+        return [self.segmenter, *self.classifiers, *self.randgans.values()]
+
+
+class Doubts(Stored):
+    """When the decision is indeterminate."""
+
+    disagreement: float  # between members on either side of the threshold, in log-odds
+    distance: float  # of the film's features from the nearest known class
+    ages: tuple[float, float]
+
+
+class Reference(Stored):
+    """How a usual day's films score. Percentiles and drift are measured against it."""
+
+    films: int
+    not_screened: float
+    probability: Numbers  # the 0th to 100th percentiles
+    anomaly: Numbers
+
+
+class Release(Stored):
+    format: Literal[1] = 1
+    name: Name
+    created: datetime
+    based_on: str = ""  # the release that this one was refitted from
+    site_fitted: tuple[Literal["calibration", "prevalence", "reference"], ...] = ()
+    limits: tuple[str, ...]
+    quality: dict[str, float]
+    target: str
+    lookalike: str = ""  # the class of which the target is a kind
+    calibration: Calibration
+    doubts: Doubts
+    fusion: Fusion
+    models: Models
+    anomaly: Anomaly
+    reference: Reference
+
+    @model_validator(mode="after")
+    def _agrees_with_itself(self) -> Self:
+        classes, members = len(self.models.classes), len(self.models.classifiers)
+        if self.target not in self.models.classes:
+            raise ValueError("the target is not one of the classes")
+        if self.fusion.weights.shape != (members, classes, classes) or self.fusion.bias.shape != (classes,):
+            raise ValueError("the fusion weights are for another ensemble")
+        if not 0 <= self.anomaly.member < members:
+            raise ValueError("the feature distance is for another ensemble")
+        return self
+
+    @property
+    def target_index(self) -> int:
+        return self.models.classes.index(self.target)

@@ -1,0 +1,89 @@
+"""Requests and results to and from their protobuf messages."""
+
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from lungate.reasons import Reason
+from lungate.result import Decision, Member, PictureKind, Request, Result, Scores
+from lungate.v1 import screening_pb2 as pb
+
+REASON_TRAILER = "lungate-reason"
+RELEASE_TRAILER = "lungate-release"
+DEFAULT_PORT = 50051
+
+E = TypeVar("E", bound=StrEnum)
+
+
+def _known(kind: type[E], wire: Any, number: int) -> E | None:
+    """The member that a wire value stands for, or None for zero and for values newer than this program."""
+    name = wire.Name(number) if number in wire.values() else ""
+    prefix = wire.Name(0).removesuffix("UNSPECIFIED")
+    return kind.__members__.get(name.removeprefix(prefix))
+
+
+def request_to_wire(request: Request) -> pb.ScreenRequest:
+    pictures = [f"PICTURE_KIND_{kind.name}" for kind in map(PictureKind, request.pictures)]
+    return pb.ScreenRequest(image=request.image, id=request.id, age_years=request.age, pictures=pictures)  # type: ignore[arg-type]
+
+
+def request_from_wire(message: pb.ScreenRequest) -> Request:
+    kinds = dict.fromkeys(_known(PictureKind, pb.PictureKind, number) for number in message.pictures)
+    age = message.age_years if message.HasField("age_years") else None
+    return Request(message.image, message.id, age, tuple(kind for kind in kinds if kind))
+
+
+def result_to_wire(result: Result) -> pb.ScreenResponse:
+    fields: dict[str, Any] = {}
+    if scores := result.scores:
+        fields = vars(scores) | {
+            "covid_probability": scores.covid_probability,
+            "decision": f"DECISION_{scores.decision.name}",
+            "members": [vars(member) for member in scores.members],
+        }
+    return pb.ScreenResponse(
+        id=result.id,
+        outcome=pb.Outcome.Value(f"OUTCOME_{result.outcome.name}"),
+        reason_code=pb.Reason.Value(f"REASON_{result.reason_code.name if result.reason_code else 'UNSPECIFIED'}"),
+        reason=result.reason,
+        release=result.release,
+        instance_uid=result.instance_uid,
+        study_uid=result.study_uid,
+        warnings=result.warnings,
+        pictures=[
+            pb.Picture(kind=pb.PictureKind.Value(f"PICTURE_KIND_{kind.name}"), png=png)
+            for kind, png in result.pictures.items()
+        ],
+        **fields,
+    )
+
+
+def result_from_wire(message: pb.ScreenResponse) -> Result:
+    scores, reason = None, _known(Reason, pb.Reason, message.reason_code)
+    if message.outcome == pb.OUTCOME_SCREENED:
+        scores = Scores(
+            target=message.target,
+            threshold=message.threshold,
+            prevalence=message.prevalence,
+            decision=_known(Decision, pb.Decision, message.decision) or Decision.INDETERMINATE,
+            doubts=tuple(message.doubts),
+            probabilities=dict(sorted(message.probabilities.items())),
+            members=tuple(Member(m.name, m.probability, dict(sorted(m.logits.items()))) for m in message.members),
+            anomaly_score=message.anomaly_score,
+            anomaly_percentile=message.anomaly_percentile,
+            anomaly_scores=dict(sorted(message.anomaly_scores.items())),
+            limits=tuple(message.limits),
+        )
+    elif reason is None:
+        reason = Reason.NOT_A_CHEST if message.outcome == pb.OUTCOME_NOT_SCREENED else Reason.CORRUPT
+    pictures = {_known(PictureKind, pb.PictureKind, picture.kind): picture.png for picture in message.pictures}
+    return Result(
+        release=message.release,
+        scores=scores,
+        reason_code=reason,
+        reason=message.reason,
+        id=message.id,
+        instance_uid=message.instance_uid,
+        study_uid=message.study_uid,
+        warnings=tuple(message.warnings),
+        pictures={kind: png for kind, png in pictures.items() if kind},
+    )

@@ -1,0 +1,1 @@
+"""Data, models, recipes, evaluation and audit."""

@@ -1,0 +1,1 @@
+"""Labelled films: reading them, caching them and splitting them. Needs no PyTorch."""

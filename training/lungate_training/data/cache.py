@@ -1,0 +1,57 @@
+"""Decoded films on disk, where only their owner can read them."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from lungate.files import read_film, write_atomically
+from lungate.imaging.picture import Array, Picture, Tags
+from lungate.imaging.pool import Decoders
+
+_VERSION = 1  # raise it when decoding changes
+
+
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = home / "lungate"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    return folder
+
+
+def entry_for(folder: Path, path: Path) -> Path:
+    status = path.stat()
+    key = f"{_VERSION} {path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return folder / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.film"
+
+
+def fill(entry: Path, path: Path, decoders: Decoders) -> None:
+    picture = decoders.decode(read_film(path))
+    levels = np.rint(picture.pixels * 65535).astype(np.uint16)
+    facts = {"shape": picture.shape, "box": picture.box, "tags": asdict(picture.tags), "warnings": picture.warnings}
+    metadata = {"facts": json.dumps(facts), "digest": hashlib.sha256(levels.tobytes()).hexdigest()}
+    store(entry, {"pixels": levels}, metadata)
+
+
+def store(entry: Path, arrays: dict[str, Array], metadata: dict[str, str] | None = None) -> None:
+    write_atomically(entry, safetensors.numpy.save(arrays, metadata), mode=0o600, durable=False)
+
+
+def identify(entry: Path) -> tuple[Tags, str]:
+    """The film's tags, and a digest of its pixels."""
+    with safetensors.safe_open(entry, "np") as file:
+        metadata = file.metadata()
+    return Tags(**json.loads(metadata["facts"])["tags"]), metadata["digest"]
+
+
+def load(entry: Path) -> Picture:
+    with safetensors.safe_open(entry, "np") as file:
+        facts, levels = json.loads(file.metadata()["facts"]), file.get_tensor("pixels")
+    pixels = levels * np.float32(1 / 65535)
+    return Picture(pixels, tuple(facts["shape"]), tuple(facts["box"]), Tags(**facts["tags"]), tuple(facts["warnings"]))

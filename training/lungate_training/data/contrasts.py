@@ -1,0 +1,38 @@
+"""Learning only from what differs between classes inside one source.
+
+Across sources, a label is given away by the scanner, the view and the file's history. So each film's logits are
+offset by how common each class is among films of its own source and view, and a class that its source lacks is ruled
+out. A model then gains nothing from recognising where a film came from.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from lungate.imaging.picture import Array
+from lungate_training.data.films import Film
+
+RULED_OUT = -1e4
+
+
+def with_contrast(films: Sequence[Film]) -> list[Film]:
+    """The films of sources that have more than one class."""
+    labels = defaultdict(set)
+    for film in films:
+        labels[film.source].add(film.label)
+    return [film for film in films if len(labels[film.source]) > 1]
+
+
+def log_priors(films: Sequence[Film], classes: Sequence[str], weights: Array | None = None) -> Array:
+    """Film x class: the offset for each film's logits, when films are drawn with these weights."""
+    drawn = np.eye(len(classes))[[classes.index(film.label) for film in films]]
+    if weights is not None:
+        drawn *= (weights * len(films) / weights.sum())[:, None]
+    sources, views = np.array([film.source for film in films]), np.array([film.view for film in films])
+    priors = np.empty_like(drawn)
+    for source, view in set(zip(sources, views, strict=True)):
+        overall, alike = drawn[sources == source].sum(0), (sources == source) & (views == view)
+        counts = drawn[alike].sum(0) + 5 * overall / overall.sum()  # a rare view leans on its source
+        priors[alike] = counts / counts.sum()
+    return np.where(priors > 0, np.log(np.maximum(priors, 1e-30)), RULED_OUT).astype(np.float32)

@@ -1,0 +1,167 @@
+"""RANDGAN (Motamed et al.): a GAN of one class's lungs, which scores a film by how badly it can reproduce it.
+
+The paper searches the latent space for 800 steps a film. Here an encoder learns to give that search's answer in one
+pass, once the GAN is trained. `search` remains as the reference. Without `randomised`, this is AnoGAN.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from numpy.random import Generator
+from pydantic import Field
+from torch import Tensor, nn
+from torch.func import functional_call
+from torch.nn import functional
+
+from lungate.errors import LungateError
+from lungate.imaging.geometry import resize
+from lungate.imaging.lungs import lungs_only
+from lungate_training.crops import Crops
+from lungate_training.models.base import Batch, Config, Lessons, Material, Model, conv
+
+FEATURE_WEIGHT = 0.2
+
+
+class RandganConfig(Config):
+    kind: Literal["randgan"] = "randgan"
+    label: str
+    randomised: bool = True  # inception and residual blocks, and real films' codes beside the noise
+    size: int = Field(64, multiple_of=16)
+    width: int = Field(12, multiple_of=4)
+    latent: int = 120
+    code: int = 16
+    children: bool = False
+    adversarial_share: float = Field(0.7, gt=0, lt=1)  # of the steps; the rest train the encoder
+
+    def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Randgan":
+        return Randgan(self)
+
+    def lessons(self, material: Material) -> Lessons:
+        of_class = [film for film in material.films if film.label == self.label]
+        if not of_class:
+            raise LungateError(f"the training split has no {self.label} film: name a class with --set model.label=...")
+        films = [film for film in of_class if self.children or not film.child] or of_class
+        crops = Crops(films, material.segmenter)
+        images = np.stack([resize(lungs_only(*crops[index]), (self.size, self.size)) for index in range(len(films))])
+        return Lessons(films, _Batches(images[:, None], self.latent))
+
+
+class _Batches:
+    def __init__(self, images: Any, latent: int) -> None:
+        self.images, self.latent = images, latent
+
+    def __call__(self, rng: Generator, count: int) -> Batch:
+        real, others = self.images[rng.integers(len(self.images), size=(2, count))]
+        return {"real": real, "others": others, "noise": rng.standard_normal((count, self.latent), np.float32)}
+
+
+class Inception(nn.Module):
+    """Four branches side by side (1x1; 1x3 and 3x1; 1x5 and 5x1; pooled), added to their input."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        part = channels // 4
+
+        def cross(reach: int) -> nn.Sequential:
+            across = nn.Conv2d(channels, part, (1, reach), padding=(0, reach // 2))
+            return nn.Sequential(across, nn.Conv2d(part, part, (reach, 1), padding=(reach // 2, 0)))
+
+        pooled = nn.Sequential(nn.Conv2d(channels, part, 1), nn.AvgPool2d(3, 1, 1))
+        self.branches = nn.ModuleList([nn.Conv2d(channels, part, 1), cross(3), cross(5), pooled])
+        self.norm = nn.BatchNorm2d(channels)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (features + self.norm(torch.cat([branch(features) for branch in self.branches], 1))).relu()
+
+
+def _up(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.ConvTranspose2d(inputs, outputs, 4, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
+
+
+def _down(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1), nn.LeakyReLU(0.2))
+
+
+class Randgan(Model):
+    OUTPUTS = ("score", "residual")
+    mean_code: Tensor
+
+    def __init__(self, config: RandganConfig) -> None:
+        super().__init__()
+        self.config = config
+        width, side, code = config.width, config.size // 16, config.code * config.randomised
+        widths = [8 * width, 4 * width, 2 * width, width]
+        self.coder = nn.Sequential()
+        if config.randomised:
+            self.coder.extend([conv(1, width, 4, 4), Inception(width), conv(width, width, 4, 4), Inception(width)])
+            self.coder.extend([nn.Flatten(), nn.Linear(width * side**2, code), nn.Tanh()])
+        self.generator = nn.Sequential(
+            nn.Linear(config.latent + code, widths[0] * side**2), nn.Unflatten(1, (widths[0], side, side))
+        )
+        self.generator.extend([nn.BatchNorm2d(widths[0]), nn.ReLU()])
+        for inputs, outputs in zip(widths, widths[1:], strict=False):
+            self.generator.extend([_up(inputs, outputs), *[Inception(outputs)] * config.randomised])
+        self.generator.extend([nn.ConvTranspose2d(width, 1, 4, 2, 1), nn.Tanh()])
+        # The discriminator's four layers, in two halves: the first gives the features that are compared.
+        self.features = nn.Sequential(_down(1, width), _down(width, widths[2]))
+        self.verdict = nn.Sequential(_down(widths[2], widths[1]), _down(widths[1], widths[0]), nn.Flatten())
+        self.verdict.append(nn.Linear(widths[0] * side**2, 1))
+        self.encoder = nn.Sequential(*[conv(a, b, 4, 2) for a, b in zip([1, *widths[:0:-1]], widths[::-1], strict=True)])
+        self.encoder.extend([nn.Flatten(), nn.Linear(widths[0] * side**2, config.latent)])
+        # What is served in place of real films: their average code, which holds no patient's pixels.
+        self.register_buffer("mean_code", torch.zeros(1, code))
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        return self.compare(image, self.encoder(image))
+
+    def generate(self, latent: Tensor) -> Tensor:
+        return self.generator(torch.cat([latent, self.mean_code.expand(latent.shape[0], -1)], 1))
+
+    def compare(self, image: Tensor, latent: Tensor) -> tuple[Tensor, Tensor]:
+        """The paper's anomaly score for this point of the latent space, and the residual map."""
+        likeness = self.generate(latent)
+        residual = (image - likeness).abs()
+        features = (self.features(image) - self.features(likeness)).abs()
+        score = (1 - FEATURE_WEIGHT) * residual.sum((1, 2, 3)) + FEATURE_WEIGHT * features.sum((1, 2, 3))
+        return score[:, None], residual
+
+    def search(self, image: Tensor, steps: int = 800, seed: int = 0) -> Tensor:
+        """The paper's score: the best that gradient descent finds from a random point."""
+        start = torch.randn(1, self.config.latent, generator=torch.Generator().manual_seed(seed))
+        latent = start.to(image.device).repeat(len(image), 1).requires_grad_()
+        optimiser = torch.optim.Adam([latent], 0.05)
+        best = image.new_full((len(image),), torch.inf)
+        for _ in range(steps):
+            score = self.compare(image, latent)[0][:, 0]
+            best = torch.minimum(best, score.detach())
+            (latent.grad,) = torch.autograd.grad(score.sum(), latent)
+            optimiser.step()
+        return best
+
+    def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
+        adversarial = progress < self.config.adversarial_share
+        for part in (self.generator, self.features):
+            part.train(adversarial).requires_grad_(adversarial)
+        if not adversarial:
+            # Pairs of films mixed, because a few hundred films alone are learned by heart.
+            share = batch["noise"][:, :1, None, None].abs().clamp(max=1) / 2
+            return {"encoder": self(torch.lerp(batch["real"], batch["others"], share))[0].mean() / self.config.size**2}
+        seed = batch["noise"]
+        if self.config.randomised:
+            code = self.coder(batch["others"])
+            self.mean_code.lerp_(code.detach().float().mean(0, keepdim=True), 0.05)
+            seed = torch.cat([seed, code], 1)
+        fake, judge = self.generator(seed), nn.Sequential(self.features, self.verdict)
+        on_real, on_fake = judge(torch.cat([batch["real"], fake.detach()])).float().chunk(2)
+        # Both players step at once, so the generator's loss must not reach the judge's weights.
+        fixed = {name: weight.detach() for name, weight in judge.named_parameters()}
+        return {
+            "discriminator": functional.softplus(-on_real).mean() + functional.softplus(on_fake).mean(),
+            "generator": functional.softplus(-functional_call(judge, fixed, fake).float()).mean(),
+        }
+
+    def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
+        players = [weight for name, weight in self.named_parameters() if not name.startswith("encoder.")]
+        return [{"params": players, "lr": rate}, {"params": self.encoder.parameters(), "lr": 2 * rate}]

@@ -1,0 +1,169 @@
+"""The one training loop. Accelerate places it on CUDA, in bfloat16 and across `torchrun` processes."""
+
+import logging
+import math
+import os
+import shutil
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import DistributedDataParallelKwargs, set_seed
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+
+from lungate.errors import LungateError
+from lungate.files import checksum
+from lungate.machine import cores
+from lungate.progress import track
+from lungate_training import checkpoint
+from lungate_training.config import Recipe
+from lungate_training.data.films import count, digest
+from lungate_training.models.base import Lessons, Material, Model
+
+log = logging.getLogger(__name__)
+
+
+def start() -> Accelerator:
+    """bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    cuda = torch.cuda.is_available()
+    native = torch.cuda.is_bf16_supported(including_emulation=False) if cuda else torch.cpu._is_avx512_bf16_supported()
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(cores())
+    phases = DistributedDataParallelKwargs(find_unused_parameters=True)  # a GAN and its encoder train in turn
+    return Accelerator(cpu=not cuda, mixed_precision="bf16" if native else "no", kwargs_handlers=[phases])
+
+
+def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Path, *, save_every: float = 60) -> None:
+    """Train into the folder `run`, going on from where an earlier call was interrupted."""
+    set_seed(recipe.seed)
+    with accelerator.main_process_first():  # it fills the caches
+        lessons = recipe.model.lessons(material)
+        record = checkpoint.Record(
+            recipe=recipe,
+            classes=material.classes,
+            films=count(lessons.films),
+            data_digest=digest(lessons.films),
+            segmenter_checksum=checksum(checkpoint.file_of(material.segmenter)) if material.segmenter else "",
+            processes=accelerator.num_processes,
+        )
+        if _is_finished(run, record):
+            log.info("%s is already trained", run)
+            return
+        model = recipe.model.build(material.classes, pretrained=True)
+    objective, optimiser = accelerator.prepare(Objective(model), make_optimiser(recipe, model))
+    rates = [group["lr"] for group in optimiser.param_groups]
+    done = max((int(state.name.removeprefix("step-")) for state in run.glob("step-*")), default=0)
+    if done:
+        log.info("Resuming %s at step %d", run, done)
+        accelerator.load_state(str(run / f"step-{done}"))
+    recent, saved_at = defaultdict(list), time.monotonic()
+    loader = batches(recipe, lessons, range(done, recipe.steps), accelerator)
+    for step, batch in enumerate(track(loader, recipe.name, recipe.steps, done=done, show=accelerator.is_main_process), done):
+        for group, rate in zip(optimiser.param_groups, rates, strict=True):
+            group["lr"] = rate * _pace(recipe, step)
+        batch = {name: tensor.to(accelerator.device, non_blocking=True) for name, tensor in batch.items()}
+        losses = objective(batch, step / recipe.steps)
+        accelerator.backward(sum(losses.values()))
+        optimiser.step()
+        optimiser.zero_grad()
+        for name, loss in losses.items():
+            recent[name].append(loss.detach())
+        if (step + 1) % 10 == 0 or step + 1 == recipe.steps:
+            # Every process must agree on whether to save, and clocks do not.
+            due = torch.tensor(float(time.monotonic() - saved_at >= save_every), device=accelerator.device)
+            if accelerator.reduce(due) or step + 1 == recipe.steps:
+                _report(recipe, step + 1, recent)
+                _save_state(accelerator, run, step + 1)
+                saved_at = time.monotonic()
+    if accelerator.is_main_process:
+        checkpoint.save(run, model, record)
+        for state in run.glob("step-*"):
+            shutil.rmtree(state)
+    accelerator.wait_for_everyone()
+
+
+class Objective(nn.Module):
+    """Puts the losses in `forward`, which is the call that DDP and autocast wrap."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
+        return self.model.losses(batch, progress)
+
+
+def make_optimiser(recipe: Recipe, model: Model) -> torch.optim.Optimizer:
+    groups, decay = model.parameter_groups(recipe.learning_rate), recipe.weight_decay
+    match recipe.optimiser:
+        case "adamw":
+            return torch.optim.AdamW(groups, weight_decay=decay, fused=True)
+        case "adam":  # with the short memory that GANs need
+            return torch.optim.Adam(groups, betas=(0.5, 0.999), weight_decay=decay, fused=True)
+        case "rmsprop":
+            return torch.optim.RMSprop(groups, alpha=0.9, weight_decay=decay)
+        case "sgd":
+            return torch.optim.SGD(groups, momentum=0.9, weight_decay=decay)
+
+
+class _Steps(Dataset[dict[str, Tensor]]):
+    """Each step's batch follows from the seed, the step and the process, so a resumed run sees the same ones."""
+
+    def __init__(self, recipe: Recipe, lessons: Lessons, process: int) -> None:
+        self.recipe, self.lessons, self.process = recipe, lessons, process
+
+    def __getitem__(self, step: int) -> dict[str, Tensor]:
+        batch = self.lessons.batch(np.random.default_rng([self.recipe.seed, step, self.process]), self.recipe.batch_size)
+        return {name: torch.from_numpy(array) for name, array in batch.items()}
+
+
+def batches(recipe: Recipe, lessons: Lessons, steps: range, accelerator: Accelerator) -> DataLoader[dict[str, Tensor]]:
+    cuda = accelerator.device.type == "cuda"
+    # On a processor, loaders would only take cores from the network.
+    workers = min(8, max(1, cores() // accelerator.num_processes - 1)) if cuda else 0
+    dataset = _Steps(recipe, lessons, accelerator.process_index)
+    # A generator of its own keeps the loader from drawing on the seeded one, which a resumed run restores.
+    return DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=cuda, generator=torch.Generator())
+
+
+def _pace(recipe: Recipe, step: int) -> float:
+    if recipe.schedule == "constant":
+        return 1.0
+    return min(1.0, (step + 1) / (0.05 * recipe.steps)) * (1 + math.cos(math.pi * step / recipe.steps)) / 2
+
+
+def _is_finished(run: Path, record: checkpoint.Record) -> bool:
+    """Claim the folder for this run. Another run's work there is never overwritten or built on."""
+    run.mkdir(parents=True, exist_ok=True)
+    claim, finished = run / "run.json", (run / checkpoint.FILE).exists()
+    if finished or any(run.glob("step-*")):
+        earlier = checkpoint.read_record(run) if finished else checkpoint.Record.model_validate_json(claim.read_bytes())
+        if differing := [name for name, value in record if value != getattr(earlier, name)]:
+            raise LungateError(f"{run} holds a run that differs in {', '.join(differing)}: choose another --out")
+    else:
+        claim.write_text(record.model_dump_json(indent=2))
+    return finished
+
+
+def _report(recipe: Recipe, step: int, recent: dict[str, list[Tensor]]) -> None:
+    means = {name: float(torch.stack(losses).mean()) for name, losses in recent.items()}
+    recent.clear()
+    if not all(map(math.isfinite, means.values())):
+        raise LungateError(f"{recipe.name} diverged by step {step}: lower its learning_rate")
+    log.info("%s %d/%d  %s", recipe.name, step, recipe.steps, "  ".join(f"{k} {v:.4f}" for k, v in means.items()))
+
+
+def _save_state(accelerator: Accelerator, run: Path, step: int) -> None:
+    draft = run / "saving"
+    accelerator.save_state(str(draft))
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process:
+        older = list(run.glob("step-*"))
+        draft.rename(run / f"step-{step}")
+        for state in older:
+            shutil.rmtree(state)
+    accelerator.wait_for_everyone()
