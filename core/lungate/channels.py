@@ -30,7 +30,9 @@ class Tls:
 def open_channel(address: str, tls: Tls | None, *, server_name: str = "") -> grpc.Channel:
     if tls is None:
         return grpc.insecure_channel(address, _OPTIONS)
-    authority, key, certificate = (file.read_bytes() if file else None for file in (tls.authority, tls.key, tls.certificate))
+    authority, key, certificate = (
+        file.read_bytes() if file else None for file in (tls.authority, tls.key, tls.certificate)
+    )
     name = [("grpc.ssl_target_name_override", server_name)] if server_name else []
     return grpc.secure_channel(address, grpc.ssl_channel_credentials(authority, key, certificate), [*_OPTIONS, *name])
 

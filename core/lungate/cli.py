@@ -24,6 +24,9 @@ COMMANDS = {
     "evaluate": Entry("Measure a release on labelled films.", "lungate_training.commands.evaluate", "audit"),
     "audit": Entry("Write a report on a release, with shortcut checks.", "lungate_training.commands.audit", "audit"),
     "calibrate": Entry("Refit a release to a site's own films.", "lungate_export.commands.calibrate", "audit"),
+    "release": Entry("Import, compare, promote and roll back releases.", "lungate_export.commands.release", "audit"),
+    "pacs": Entry("Bridge a DICOM PACS to a gateway.", "lungate_gateway.pacs.command", "pacs"),
+    "web": Entry("Serve the upload page.", "lungate_gateway.web.command", "web"),
 }
 
 
@@ -36,19 +39,17 @@ class _Lungate(click.Group):
             formatter.write_dl([(name, entry.help) for name, entry in COMMANDS.items()])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if not (entry := COMMANDS.get(cmd_name)):
-            return None
-        try:
-            return import_module(entry.module).command
-        except ModuleNotFoundError as error:
-            if not entry.extra:
-                raise
-            advice = f"In a checkout of Lungate, run: pip install '.[{entry.extra}]'"
-            raise click.ClickException(f"{cmd_name} needs {error.name}, from the {entry.extra} extra. {advice}") from error
+        ctx.meta["entry"] = entry = COMMANDS.get(cmd_name)
+        return import_module(entry.module).command if entry else None
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except ModuleNotFoundError as error:
+            if not (extra := ctx.meta["entry"].extra):
+                raise
+            advice = f"In a checkout of Lungate, run: pip install '.[{extra}]'"
+            raise click.ClickException(f"this needs {error.name}, from the {extra} extra. {advice}") from error
         except LungateError as error:
             raise click.ClickException(str(error)) from error
         except OSError as error:

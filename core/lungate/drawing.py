@@ -52,7 +52,9 @@ def png(levels: Array) -> bytes:
 def _activation(release: Release, evidence: Evidence) -> Array:
     """Where the target outweighs the classes that do not look like it."""
     unlike = np.array([name not in (release.target, release.lookalike) for name in release.models.classes])
-    contrast = np.eye(len(unlike))[release.target_index] - (unlike / unlike.sum() if unlike.any() else 1 - np.eye(2)[release.target_index])
+    contrast = np.eye(len(unlike))[release.target_index] - (
+        unlike / unlike.sum() if unlike.any() else 1 - np.eye(2)[release.target_index]
+    )
     maps = [
         cv2.resize(np.tensordot(contrast @ weights, activation, 1), (CROP, CROP), interpolation=cv2.INTER_CUBIC)
         for weights, activation in zip(release.fusion.weights, evidence.activations, strict=True)

@@ -9,7 +9,6 @@ import numpy as np
 from lungate import gate
 from lungate.backends import Runner
 from lungate.errors import BackendError
-from lungate.imaging.geometry import resize
 from lungate.imaging.lungs import Crop, clean_mask, crop_lungs, lungs_only, standardise
 from lungate.imaging.picture import Array
 from lungate.release import Models
@@ -67,8 +66,8 @@ def observe(runner: Runner, models: Models, pixels: Array, watcher: Watcher = UN
     lungs = find_lungs(runner, models, pixels, watcher)
     with watcher.stage("crop"):
         crop = crop_lungs(lungs.pixels, lungs.mask)
-        image = lungs_only(crop.pixels, crop.mask)
-        calls = [(model, resize(image, (model.size, model.size))[None]) for model in models.files[1:]]
+        images = {size: lungs_only(crop.pixels, crop.mask, size) for size in {model.size for model in models.files[1:]}}
+        calls = [(model, images[model.size]) for model in models.files[1:]]
     with watcher.stage("score"):
         outputs = runner.run(calls, watcher.headers())
     classifiers, randgans = outputs[: len(models.classifiers)], outputs[len(models.classifiers) :]

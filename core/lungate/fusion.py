@@ -42,6 +42,7 @@ class Calibration(Stored):
     prevalence: float = Field(gt=0, lt=1)
     threshold: float = Field(ge=0, le=1)
     target_sensitivity: float = Field(gt=0, le=1)
+    films: dict[str, dict[str, int]]  # how many it was fitted on, by source and label
 
     def probability(self, fused: Array, target: int) -> Array:
         return sigmoid(self.slope * log_odds(fused, target) + self.intercept)
@@ -58,4 +59,6 @@ class Calibration(Stored):
         """Bayes' rule. The threshold moves with the probabilities, so no decision changes."""
         shift = self.shift_to(prevalence)
         threshold = float(sigmoid(logit(self.threshold) + shift))
-        return self.model_copy(update={"intercept": self.intercept + shift, "prevalence": prevalence, "threshold": threshold})
+        return self.model_copy(
+            update={"intercept": self.intercept + shift, "prevalence": prevalence, "threshold": threshold}
+        )

@@ -8,7 +8,7 @@ import cv2
 
 from lungate.backends import Backend, Runner
 from lungate.drawing import draw
-from lungate.evidence import UNWATCHED, Evidence, Watcher, observe
+from lungate.evidence import UNWATCHED, Watcher, observe
 from lungate.imaging.picture import Picture
 from lungate.imaging.pool import Decoders
 from lungate.reasons import Reason, Refusal
@@ -30,18 +30,18 @@ class Pipeline:
     def open(cls, backend: Backend, release: Release) -> Self:
         return cls(release, backend.open(release.models.files))
 
-    def examine(self, picture: Picture, request: Request, watcher: Watcher = UNWATCHED) -> tuple[Result, Evidence | None]:
+    def examine(self, picture: Picture, request: Request, watcher: Watcher = UNWATCHED) -> Result:
         tags = picture.tags
         result = Result(self.release.name, id=request.id, instance_uid=tags.instance_uid, study_uid=tags.study_uid)
         try:
             evidence = observe(self.runner, self.release.models, picture.pixels, watcher)
         except Refusal as refusal:
-            return replace(result, reason_code=refusal.reason, reason=refusal.words), None
+            return replace(result, reason_code=refusal.reason, reason=refusal.words)
         with watcher.stage("answer"):
             scores = score(self.release, evidence, tags.age if request.age is None else request.age)
             pictures = {kind: draw(kind, self.release, picture, evidence) for kind in request.pictures}
         warnings = (*picture.warnings, *evidence.lungs.pose.warnings())
-        return replace(result, scores=scores, warnings=warnings, pictures=pictures), evidence
+        return replace(result, scores=scores, warnings=warnings, pictures=pictures)
 
 
 def screen(
@@ -55,4 +55,4 @@ def screen(
             picture = decoders.decode(request.image, preview=PictureKind.OVERLAY in request.pictures)
     except Refusal as refusal:
         return Result.refused(refusal, choose(refusal.study_uid).release.name, request.id), None
-    return choose(picture.tags.study_uid).examine(picture, request, watcher)[0], picture
+    return choose(picture.tags.study_uid).examine(picture, request, watcher), picture

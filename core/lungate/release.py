@@ -1,13 +1,19 @@
 """A release: the unit of deployment. One immutable manifest pins the models and all that was fitted on top."""
 
-from datetime import datetime
-from typing import Literal, Self
+from datetime import UTC, datetime
+from typing import Any, Literal, Self
 
+import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, PositiveInt, model_validator
 
 from lungate.anomaly import Anomaly
 from lungate.fusion import Calibration, Fusion
 from lungate.stored import Name, Numbers, Stored
+
+
+def now() -> datetime:
+    return datetime.now(UTC).replace(microsecond=0)
 
 
 class ModelFile(Stored):
@@ -54,11 +60,19 @@ class Reference(Stored):
     probability: Numbers  # the 0th to 100th percentiles
     anomaly: Numbers
 
+    @classmethod
+    def of(cls, probabilities: ArrayLike, anomaly_scores: ArrayLike, not_screened: int) -> Self:
+        probability, anomaly = (
+            np.percentile(np.asarray(scores), range(101)) for scores in (probabilities, anomaly_scores)
+        )
+        films = np.size(probabilities) + not_screened
+        return cls(films=films, not_screened=not_screened / films, probability=probability, anomaly=anomaly)
+
 
 class Release(Stored):
     format: Literal[1] = 1
     name: Name
-    created: datetime
+    created: datetime = Field(default_factory=now)
     based_on: str = ""  # the release that this one was refitted from
     site_fitted: tuple[Literal["calibration", "prevalence", "reference"], ...] = ()
     limits: tuple[str, ...]
@@ -82,6 +96,16 @@ class Release(Stored):
         if not 0 <= self.anomaly.member < members:
             raise ValueError("the feature distance is for another ensemble")
         return self
+
+    def refitted(self, name: str, *fitted: str, **changes: Any) -> Self:
+        """A new release from this one. `fitted` names what a site made its own."""
+        lineage = {
+            "name": name,
+            "based_on": self.name,
+            "created": now(),
+            "site_fitted": tuple(sorted({*self.site_fitted, *fitted})),
+        }
+        return self.model_copy(update=changes | lineage)
 
     @property
     def target_index(self) -> int:

@@ -33,7 +33,11 @@ class Deployment(Stored):
 def starter() -> Path:
     """The starter release: inside the package when installed from a wheel, else at the top of the checkout."""
     package = Path(__file__).resolve().parent
-    return package / "model_repository" if (package / "model_repository").is_dir() else package.parents[1] / "model_repository"
+    return (
+        package / "model_repository"
+        if (package / "model_repository").is_dir()
+        else package.parents[1] / "model_repository"
+    )
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,9 @@ class Repository:
 
     def manifest_file(self, name: str) -> Path:
         if not re.fullmatch(NAME, name):
-            raise ReleaseError(f"{name!r} is no release name: use up to 64 letters, digits, dots, dashes and underscores")
+            raise ReleaseError(
+                f"{name!r} is no release name: use up to 64 letters, digits, dots, dashes and underscores"
+            )
         return self.root / f"{name}{SUFFIX}"
 
     def model_file(self, model: ModelFile) -> Path:

@@ -85,7 +85,11 @@ class Result:
 
     def as_json(self) -> dict[str, Any]:
         if self.scores:
-            body = {"covid_probability": self.scores.covid_probability, **asdict(self.scores), "warnings": self.warnings}
+            body = {
+                "covid_probability": self.scores.covid_probability,
+                **asdict(self.scores),
+                "warnings": self.warnings,
+            }
         else:
             body = {"reason": self.reason, "reason_code": self.reason_code}
         names = {"release": self.release, "instance_uid": self.instance_uid, "study_uid": self.study_uid}

@@ -62,7 +62,9 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
         accelerator.load_state(str(run / f"step-{done}"))
     recent, saved_at = defaultdict(list), time.monotonic()
     loader = batches(recipe, lessons, range(done, recipe.steps), accelerator)
-    for step, batch in enumerate(track(loader, recipe.name, recipe.steps, done=done, show=accelerator.is_main_process), done):
+    for step, batch in enumerate(
+        track(loader, recipe.name, recipe.steps, done=done, show=accelerator.is_main_process), done
+    ):
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * _pace(recipe, step)
         batch = {name: tensor.to(accelerator.device, non_blocking=True) for name, tensor in batch.items()}
@@ -117,7 +119,9 @@ class _Steps(Dataset[dict[str, Tensor]]):
         self.recipe, self.lessons, self.process = recipe, lessons, process
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:
-        batch = self.lessons.batch(np.random.default_rng([self.recipe.seed, step, self.process]), self.recipe.batch_size)
+        batch = self.lessons.batch(
+            np.random.default_rng([self.recipe.seed, step, self.process]), self.recipe.batch_size
+        )
         return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 

@@ -52,7 +52,9 @@ class LocalBackend:
 
     def open(self, models: Sequence[ModelFile]) -> LocalRunner:
         with ThreadPoolExecutor(cores()) as threads:
-            return LocalRunner(dict(zip([model.sha256 for model in models], threads.map(self._load, models), strict=True)))
+            return LocalRunner(
+                dict(zip([model.sha256 for model in models], threads.map(self._load, models), strict=True))
+            )
 
     def _load(self, model: ModelFile) -> Session:
         file = self._repository.verified(model)

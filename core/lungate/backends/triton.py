@@ -96,7 +96,9 @@ class TritonRunner:
 
 
 class TritonBackend:
-    def __init__(self, repository: Repository, addresses: Sequence[str], tls: Tls | None = None, load_key: str = "") -> None:
+    def __init__(
+        self, repository: Repository, addresses: Sequence[str], tls: Tls | None = None, load_key: str = ""
+    ) -> None:
         self._repository, self._addresses, self._tls, self._load_key = repository, addresses, tls, load_key
         self._replicas: dict[str, _Replica] = {}
 

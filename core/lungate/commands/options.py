@@ -20,4 +20,13 @@ release_option = click.option("--release", help="A release's name, or its manife
 
 
 def data_option(*, required: bool = True) -> Callable[[F], F]:
-    return click.option("--data", type=EXISTING, required=required, help="A CSV manifest, or a folder of class folders.")
+    return click.option(
+        "--data", type=EXISTING, required=required, help="A CSV manifest, or a folder of class folders."
+    )
+
+
+split_option = click.option(
+    "--split",
+    type=click.Choice(["test", "validation", "train", "all"]),
+    help="[default: test if the release was fitted on any of these sources, else all]",
+)

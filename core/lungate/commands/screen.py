@@ -40,7 +40,12 @@ Screen = Callable[[Request], Result]
 @click.option("--server-key", type=EXISTING, help="Its key.")
 @click.option("--server-token-file", type=EXISTING, help="A file that holds our token.")
 def command(
-    inputs: tuple[str, ...], as_json: bool, age: float | None, repository: Path | None, release: str | None, **options: Any
+    inputs: tuple[str, ...],
+    as_json: bool,
+    age: float | None,
+    repository: Path | None,
+    release: str | None,
+    **options: Any,
 ) -> None:
     """Screen DICOM, PNG or JPEG files, and folders of them. Exits with 1 if any could not be read."""
     if options["server"] and (repository or release):

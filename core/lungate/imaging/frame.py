@@ -1,7 +1,7 @@
 """What a file's reader hands on: stored values, and how to show them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -20,7 +20,7 @@ class Frame:
     rescale: Callable[[Array], Array] = lambda values: values
     window: Callable[[Array], Array] | None = None  # rescaled values to brightness from 0 to 1
     inverted: bool = False
-    tags: Tags = Tags()
+    tags: Tags = field(default_factory=Tags)
 
 
 def grey(pixels: Array) -> Array:

@@ -68,7 +68,7 @@ def _extent(profile: Array) -> tuple[float, float]:
     return start - _MARGIN * (end - start), end + _MARGIN * (end - start)
 
 
-def lungs_only(pixels: Array, mask: Array) -> Array:
+def lungs_only(pixels: Array, mask: Array, size: int) -> Array:
     """A crop as the networks read it: from about -1 to 1 inside the lungs, and -1 outside."""
     mean, deviation = (float(figure[0, 0]) for figure in cv2.meanStdDev(pixels))
-    return (np.tanh((pixels - mean) / (2 * deviation + 1e-6)) + 1) * mask - 1
+    return resize((np.tanh((pixels - mean) / (2 * deviation + 1e-6)) + 1) * mask - 1, (size, size))[None]

@@ -35,7 +35,9 @@ def check_eligible(dataset: Dataset) -> None:
         raise Refusal(Reason.OTHER_MODALITY, f"the modality is {modality}, not a radiograph")
     for_processing = _uid(dataset, "SOPClassUID") == "1.2.840.10008.5.1.4.1.1.1.1.1"
     if for_processing or code(dataset, "PresentationIntentType") == "FORPROCESSING":
-        raise Refusal(Reason.FOR_PROCESSING, "this is raw detector data (For Processing); send the For Presentation film")
+        raise Refusal(
+            Reason.FOR_PROCESSING, "this is raw detector data (For Processing); send the For Presentation film"
+        )
     if (part := code(dataset, "BodyPartExamined")) in _OTHER_PARTS.split():
         raise Refusal(Reason.OTHER_BODY_PART, f"the body part is tagged {part}, not chest")
     if (view := code(dataset, "ViewPosition")) in _OTHER_VIEWS.split():

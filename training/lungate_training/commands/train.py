@@ -25,7 +25,9 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.command()
 @click.argument("name", metavar="RECIPE", type=click.Choice(list(RECIPES)))
 @data_option(required=False)
-@click.option("--out", type=click.Path(path_type=Path, file_okay=False), help="The run's folder. [default: runs/RECIPE]")
+@click.option(
+    "--out", type=click.Path(path_type=Path, file_okay=False), help="The run's folder. [default: runs/RECIPE]"
+)
 @click.option("--segmenter", type=EXISTING, help="The run that crops the lungs. [default: lung-unet beside --out]")
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
 @click.option("--seed", type=click.IntRange(0), help="Short for --set seed=N.")
@@ -69,5 +71,7 @@ def command(
     kept = [film for film in training_films(films) if film.source not in recipe.without_sources]
     if not kept:
         raise LungateError(f"{data} has no film in the training split")
-    trainer.train(accelerator, recipe, Material(kept, tuple(sorted({film.label for film in kept})), others, segmenter), out)
+    trainer.train(
+        accelerator, recipe, Material(kept, tuple(sorted({film.label for film in kept})), others, segmenter), out
+    )
     accelerator.end_training()

@@ -24,11 +24,8 @@ def with_contrast(films: Sequence[Film]) -> list[Film]:
     return [film for film in films if len(labels[film.source]) > 1]
 
 
-def log_priors(films: Sequence[Film], classes: Sequence[str], weights: Array | None = None) -> Array:
-    """Film x class: the offset for each film's logits, when films are drawn with these weights."""
-    drawn = np.eye(len(classes))[[classes.index(film.label) for film in films]]
-    if weights is not None:
-        drawn *= (weights * len(films) / weights.sum())[:, None]
+def log_priors(films: Sequence[Film], drawn: Array) -> Array:
+    """The offset for each film's logits. `drawn` is film x class: how much of each class each film counts for."""
     sources, views = np.array([film.source for film in films]), np.array([film.view for film in films])
     priors = np.empty_like(drawn)
     for source, view in set(zip(sources, views, strict=True)):

@@ -68,7 +68,9 @@ def load_films(origin: Path) -> list[Film]:
     films = [Film(**vars(row), entry=cache.entry_for(folder, row.path)) for row in rows if row.path.is_file()]
     problems += [f"{row.where}: the file cannot be opened" for row in rows if not row.path.is_file()]
     refusals = _decode([film for film in films if not film.entry.exists()])
-    films = [replace(film, refusal=refusals[film.where]) if film.where in refusals else _identify(film) for film in films]
+    films = [
+        replace(film, refusal=refusals[film.where]) if film.where in refusals else _identify(film) for film in films
+    ]
     for film in films:
         if film.refusal and film.refusal.reason.outcome is Outcome.ERROR:
             problems.append(f"{film.where}: {film.refusal}")

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.imaging.geometry import resize
 from lungate.imaging.lungs import CROP, lungs_only
 from lungate_training import augment
 from lungate_training.crops import Crops
@@ -88,7 +87,8 @@ class _Batches:
         weights = balanced([(film.source, film.label) for film in films], 0.75)
         weights *= [config.child_weight if film.child else 1 for film in films]
         self.chances = weights / weights.sum()
-        self.priors = log_priors(films, material.classes, self.chances) * np.float32(config.within_sources)
+        drawn = np.eye(len(material.classes))[self.labels] * len(films) * self.chances[:, None]
+        self.priors = log_priors(films, drawn) * np.float32(config.within_sources)
 
     def __call__(self, rng: Generator, count: int) -> Batch:
         picks = rng.choice(len(self.labels), count, p=self.chances)
@@ -98,5 +98,5 @@ class _Batches:
     def _vary(self, rng: Generator, pick: int) -> Any:
         pixels, mask = self.crops[pick]
         matrix = augment.placement(rng, CROP, degrees=8, zoom=(0.92, 1.1), shift=0.04)
-        image = lungs_only(augment.retone(rng, augment.warp(pixels, matrix, None)), augment.warp(mask, matrix))
-        return resize(image, (self.size, self.size))[None]
+        pixels = augment.retone(rng, augment.warp(pixels, matrix, None))
+        return lungs_only(pixels, augment.warp(mask, matrix), self.size)

@@ -5,6 +5,7 @@ pass, once the GAN is trained. `search` remains as the reference. Without `rando
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
@@ -16,7 +17,6 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.imaging.geometry import resize
 from lungate.imaging.lungs import lungs_only
 from lungate_training.crops import Crops
 from lungate_training.models.base import Batch, Config, Lessons, Material, Model, conv
@@ -44,8 +44,8 @@ class RandganConfig(Config):
             raise LungateError(f"the training split has no {self.label} film: name a class with --set model.label=...")
         films = [film for film in of_class if self.children or not film.child] or of_class
         crops = Crops(films, material.segmenter)
-        images = np.stack([resize(lungs_only(*crops[index]), (self.size, self.size)) for index in range(len(films))])
-        return Lessons(films, _Batches(images[:, None], self.latent))
+        images = np.stack([lungs_only(*crops[index], self.size) for index in range(len(films))])
+        return Lessons(films, _Batches(images, self.latent))
 
 
 class _Batches:
@@ -101,14 +101,16 @@ class Randgan(Model):
             nn.Linear(config.latent + code, widths[0] * side**2), nn.Unflatten(1, (widths[0], side, side))
         )
         self.generator.extend([nn.BatchNorm2d(widths[0]), nn.ReLU()])
-        for inputs, outputs in zip(widths, widths[1:], strict=False):
+        for inputs, outputs in pairwise(widths):
             self.generator.extend([_up(inputs, outputs), *[Inception(outputs)] * config.randomised])
         self.generator.extend([nn.ConvTranspose2d(width, 1, 4, 2, 1), nn.Tanh()])
         # The discriminator's four layers, in two halves: the first gives the features that are compared.
         self.features = nn.Sequential(_down(1, width), _down(width, widths[2]))
         self.verdict = nn.Sequential(_down(widths[2], widths[1]), _down(widths[1], widths[0]), nn.Flatten())
         self.verdict.append(nn.Linear(widths[0] * side**2, 1))
-        self.encoder = nn.Sequential(*[conv(a, b, 4, 2) for a, b in zip([1, *widths[:0:-1]], widths[::-1], strict=True)])
+        self.encoder = nn.Sequential(
+            *[conv(a, b, 4, 2) for a, b in zip([1, *widths[:0:-1]], widths[::-1], strict=True)]
+        )
         self.encoder.extend([nn.Flatten(), nn.Linear(widths[0] * side**2, config.latent)])
         # What is served in place of real films: their average code, which holds no patient's pixels.
         self.register_buffer("mean_code", torch.zeros(1, code))

@@ -17,7 +17,18 @@ from lungate.imaging.picture import SIZE, Array
 from lungate_training import augment
 from lungate_training.data.films import Film
 from lungate_training.decoys import decoy
-from lungate_training.models.base import Backbone, Batch, Config, Lessons, Material, Model, balanced, conv, doubled, stack
+from lungate_training.models.base import (
+    Backbone,
+    Batch,
+    Config,
+    Lessons,
+    Material,
+    Model,
+    balanced,
+    conv,
+    doubled,
+    stack,
+)
 
 
 class SegmenterConfig(Config):

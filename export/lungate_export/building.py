@@ -1,0 +1,114 @@
+"""Checkpoints to a release, in a scratch repository."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from lungate.backends.local import LocalBackend
+from lungate.errors import LungateError
+from lungate.files import checksum
+from lungate.imaging.lungs import lungs_only, standardise
+from lungate.release import ModelFile, Models, Release
+from lungate.repository import Repository
+from lungate_export.assembly import assemble
+from lungate_export.fitting import Goal
+from lungate_export.graphs import check_parity, to_onnx
+from lungate_export.novelty import fit_anomaly
+from lungate_export.publishing import stage
+from lungate_training import checkpoint
+from lungate_training.crops import Crops
+from lungate_training.data.films import Film
+from lungate_training.evaluation.cases import check_labels, screen_films
+from lungate_training.models.classifier import ClassifierConfig
+from lungate_training.models.randgan import RandganConfig
+
+log = logging.getLogger(__name__)
+_PARITY_FILMS = 16
+_CLOUD_FILMS = 1000  # of each class
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    record: checkpoint.Record
+
+
+class Ensemble:
+    """Runs that belong together. Raises if they do not."""
+
+    def __init__(self, paths: Sequence[Path], target: str) -> None:
+        runs = [Run(path, checkpoint.read_record(path)) for path in paths]
+        segmenters, self.classifiers, self.randgans = (
+            [run for run in runs if run.record.recipe.model.kind == kind]
+            for kind in ("segmenter", "classifier", "randgan")
+        )
+        if len(segmenters) != 1 or not self.classifiers or not self.randgans:
+            raise LungateError("a release needs one segmenter, at least one classifier and at least one RANDGAN")
+        self.segmenter, self.target, self.classes = segmenters[0], target, self.classifiers[0].record.classes
+        for run in self.classifiers + self.randgans:
+            if run.record.segmenter_checksum != checksum(checkpoint.file_of(self.segmenter.path)):
+                raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter.path}")
+        if any(run.record.classes != self.classes for run in self.classifiers):
+            raise LungateError("the classifiers learned different classes")
+        if target not in self.classes:
+            raise LungateError(
+                f"the classes are {', '.join(self.classes)}: name the one to screen for with --target-class"
+            )
+        self.labels = [
+            model.label for run in self.randgans if isinstance(model := run.record.recipe.model, RandganConfig)
+        ]
+        if target in self.labels or len(set(self.labels)) < len(self.labels):
+            raise LungateError(f"each RANDGAN must learn a class of its own, and none may learn {target}")
+
+    @property
+    def lookalike(self) -> str:
+        config = self.classifiers[0].record.recipe.model
+        assert isinstance(config, ClassifierConfig)
+        return config.lookalikes_among(self.classes).get(self.target, "")
+
+    def usable(self, films: Sequence[Film]) -> list[Film]:
+        """Sources kept from the classifiers are kept from the calibration too, and the test split from everything."""
+        left_out = {source for run in self.classifiers for source in run.record.recipe.without_sources}
+        return [film for film in films if film.source not in left_out and film.split != "test"]
+
+
+def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository) -> Models:
+    samples = sorted((film for film in films if not film.refusal), key=lambda film: film.digest)[:_PARITY_FILMS]
+    crops, names = Crops(samples, ensemble.segmenter.path), list[str]()
+
+    def export(run: Run) -> ModelFile:
+        log.info("Exporting %s", run.path)
+        model, config = checkpoint.load(run.path)[0], run.record.recipe.model
+        names.append(name := run.record.recipe.name.replace("-", "_"))
+        name += f"_{names.count(name)}" * (names.count(name) > 1)
+        blank = ModelFile(name=name, version=1, sha256="", size=config.size, films=run.record.films)
+        staged = stage(scratch, blank, to_onnx(model, config.size).SerializeToString())
+        if config.kind == "segmenter":
+            images = [standardise(film.picture().pixels, config.size) for film in samples]
+        else:
+            images = [lungs_only(*crops[index], config.size) for index in range(len(samples))]
+        check_parity(name, model, scratch.model_file(staged), np.stack(images))
+        return staged
+
+    return Models(
+        classes=ensemble.classes,
+        segmenter=export(ensemble.segmenter),
+        classifiers=tuple(map(export, ensemble.classifiers)),
+        randgans=dict(sorted(zip(ensemble.labels, map(export, ensemble.randgans), strict=True))),
+    )
+
+
+def fit_release(name: str, models: Models, films: Sequence[Film], scratch: Repository, goal: Goal) -> Release:
+    check_labels(films, goal.classes, goal.target)
+    runner, known = LocalBackend(scratch).open(models.files), []
+    for label in models.randgans:
+        of_class = sorted((f for f in films if f.split == "train" and f.label == label), key=lambda film: film.digest)
+        known += ([film for film in of_class if not film.child] or of_class)[:_CLOUD_FILMS]
+    log.info("Calibrating")
+    validation = screen_films([film for film in films if film.split == "validation"], runner, models)
+    adults = [case for case in validation.cases if not case.film.child]
+    anomaly = fit_anomaly(models, goal.target, screen_films(known, runner, models).cases, adults)
+    return assemble(name, models, anomaly, validation, goal, least=3)

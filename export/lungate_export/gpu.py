@@ -1,0 +1,45 @@
+"""A release for GPU servers: the same graphs in fp16, with KIND_GPU configs."""
+
+from collections.abc import Sequence
+
+import onnx
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from lungate.backends.local import LocalBackend
+from lungate.errors import ReleaseError
+from lungate.release import ModelFile, Release
+from lungate.repository import Repository
+from lungate_export.publishing import each_model, stage
+from lungate_export.quantise import harm
+from lungate_training.data.films import Film
+from lungate_training.evaluation.cases import screen_films
+from lungate_training.evaluation.sheet import Sheet
+
+_SUMS = ["ReduceSum", "ReduceMean"]  # thousands of terms, which fp16 would round away
+
+
+def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch: Repository) -> Release:
+    """The self-checks stay those of fp32, so each server proves its fp16 against the original."""
+
+    def convert(model: ModelFile) -> ModelFile:
+        if model.precision != "fp32":
+            raise ReleaseError(f"{model.name} is {model.precision}, and a GPU release is made from fp32")
+        half = OnnxModel(
+            convert_float_to_float16(
+                onnx.load(source.verified(model)), keep_io_types=True, op_block_list=[*_SUMS, "Resize"]
+            )
+        )
+        half.topological_sort()  # the casts are appended, and TensorRT reads in order
+        like = model.model_copy(update={"name": f"{model.name}_gpu", "precision": "fp16"})
+        return stage(scratch, like, half.model.SerializeToString())
+
+    converted = release.model_copy(update={"models": each_model(release.models, convert)})
+    if validation := [film for film in films if film.split == "validation"]:
+        before, after = (
+            Sheet(each, screen_films(validation, LocalBackend(home).open(each.models.files), each))
+            for home, each in ((source, release), (scratch, converted))
+        )
+        if faults := list(harm(before, after)):
+            raise ReleaseError(f"fp16 changes the answers: {'; '.join(faults)}")
+    return converted

@@ -1,0 +1,51 @@
+"""Fitting the anomaly score. No film of the target class has any part in it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.covariance import LedoitWolf
+from sklearn.decomposition import PCA
+
+from lungate.anomaly import Anomaly, Cloud
+from lungate.errors import LungateError
+from lungate.imaging.picture import Array
+from lungate.release import Models
+from lungate_training.evaluation.cases import Case
+
+_DIMENSIONS = 64
+_RANDGAN_SHARE = 0.25
+
+
+def fit_anomaly(models: Models, target: str, train: Sequence[Case], validation: Sequence[Case]) -> Anomaly:
+    blind = [index for index, model in enumerate(models.classifiers) if not model.saw(target)]
+    member = blind[0] if blind else 0
+    by_class = {
+        label: _features([case for case in train if case.film.label == label], member) for label in models.randgans
+    }
+    if few := [label for label, features in by_class.items() if len(features) < 3]:
+        raise LungateError(f"the gate passed fewer than 3 training films of {', '.join(few)}")
+    known = np.concatenate(list(by_class.values()))
+    projection = PCA(max(1, min(_DIMENSIONS, len(known) // 4, known.shape[1])), random_state=0).fit(known).components_.T
+    clouds = {label: _cloud(features @ projection) for label, features in by_class.items()}
+    anomaly = Anomaly(member=member, projection=projection, clouds=clouds, weights=np.zeros(2), offset=0)
+
+    # Scaled on held-out films, which lie further out than those that the clouds were fitted to.
+    usual = [case for case in validation if case.film.label in models.randgans] or train
+    parts = anomaly.parts(
+        np.stack([case.randgan_scores for case in usual]), anomaly.distances(_features(usual, member))
+    )
+    # Features that learned the target are no test of novelty, so RANDGAN then scores alone.
+    weights = np.array([_RANDGAN_SHARE, 1 - _RANDGAN_SHARE] if blind else [1, 0]) / (parts.std(0) + 1e-9)
+    weights /= (parts @ weights).std() + 1e-9
+    return anomaly.model_copy(
+        update={"weights": weights.astype(np.float32), "offset": -float((parts @ weights).mean())}
+    )
+
+
+def _features(cases: Sequence[Case], member: int) -> Array:
+    return np.array([case.features[member] for case in cases], np.float64)
+
+
+def _cloud(points: Array) -> Cloud:
+    covariance = LedoitWolf().fit(points).covariance_ + 1e-9 * np.eye(points.shape[1])
+    return Cloud(mean=points.mean(0), whitening=np.linalg.cholesky(np.linalg.inv(covariance)))

@@ -1,0 +1,33 @@
+"""A drift reference from a site's own films. It needs no labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lungate.errors import LungateError
+from lungate.files import read_film
+from lungate.imaging.pool import Decoders
+from lungate.machine import cores
+from lungate.parallel import in_order
+from lungate.pipeline import Pipeline, screen
+from lungate.progress import track
+from lungate.reasons import Outcome, Refusal
+from lungate.release import Reference
+from lungate.result import Request, Result
+
+FEWEST = 100  # with fewer, the reference's own noise would look like drift
+
+
+def take_reference(pipeline: Pipeline, files: Sequence[Path]) -> Reference:
+    def one(file: Path) -> Result:
+        try:
+            return screen(Request(read_film(file)), decoders, lambda _: pipeline)[0]
+        except Refusal as refusal:
+            return Result.refused(refusal, pipeline.release.name)
+
+    with Decoders(cores()) as decoders:
+        results = list(track(in_order(one, files, cores()), "Screening", len(files)))
+    scores = [result.scores for result in results if result.scores]
+    if len(scores) < FEWEST:
+        raise LungateError(f"a reference needs {FEWEST} screened films, and there are {len(scores)}")
+    refused = sum(result.outcome is Outcome.NOT_SCREENED for result in results)
+    return Reference.of([each.probability for each in scores], [each.anomaly_score for each in scores], refused)

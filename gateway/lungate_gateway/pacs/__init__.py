@@ -1,0 +1,1 @@
+"""A bridge between a DICOM PACS and the gateway."""

@@ -1,0 +1,52 @@
+"""The result as a Secondary Capture, for viewers that show no structured report."""
+
+import io
+import textwrap
+
+import numpy as np
+from highdicom.sc import SCImage
+from PIL import Image, ImageDraw, ImageFont
+from pydicom import Dataset
+
+from lungate.result import NOTICE, PictureKind, Result
+from lungate_gateway.front import figures, headline, sentence
+from lungate_gateway.pacs.objects import RESEARCH, encode, series
+
+_WIDTH, _MARGIN = 1024, 20
+_AMBER, _WHITE, _GREY = "#ffc34d", "#ffffff", "#c8c8c8"
+
+
+def make_capture(source: Dataset, result: Result) -> bytes:
+    capture = SCImage(
+        pixel_array=np.asarray(_page(result)),
+        photometric_interpretation="RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        patient_orientation=("L", "F"),
+        study_instance_uid=source.StudyInstanceUID,
+        **series(9002, "overlay"),
+    )
+    capture.PatientOrientation = ""  # it lies as the film was sent, which may be rotated
+    capture.ImageType, capture.BodyPartExamined = ["DERIVED", "SECONDARY"], "CHEST"
+    capture.ImageComments, capture.BurnedInAnnotation = RESEARCH, "NO"  # its words name no patient
+    film = Dataset()
+    film.ReferencedSOPClassUID, film.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
+    capture.SourceImageSequence = [film]
+    return encode(capture, source)
+
+
+def _page(result: Result) -> Image.Image:
+    """The overlay with its words beneath, where they hide no lung."""
+    scores, overlay = result.scores, Image.open(io.BytesIO(result.pictures[PictureKind.OVERLAY]))
+    assert scores
+    paragraphs = [(RESEARCH, 24, _AMBER), (headline(scores), 34, _WHITE), (figures(scores), 20, _WHITE)]
+    paragraphs += [(sentence(words), 20, _AMBER) for words in (*scores.doubts, *result.warnings)]
+    paragraphs += [(" ".join(scores.limits), 20, _WHITE), (f"{NOTICE} Lungate release {result.release}.", 20, _GREY)]
+    lines = [(line, size, colour) for text, size, colour in paragraphs for line in textwrap.wrap(text, 1900 // size)]
+    page = Image.new("RGB", (_WIDTH, overlay.height + 2 * _MARGIN + sum(size + 9 for _, size, _ in lines)))
+    page.paste(overlay, ((_WIDTH - overlay.width) // 2, 0))
+    top = overlay.height + _MARGIN
+    for line, size, colour in lines:
+        ImageDraw.Draw(page).text((_MARGIN, top), line, colour, ImageFont.load_default(size))
+        top += size + 9
+    return page

@@ -1,0 +1,59 @@
+"""The bridge's settings."""
+
+import ssl
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, FilePath, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from lungate_gateway.front import FrontSettings
+from lungate_gateway.settings import Commas, Port
+
+_TITLE = r"[ -\[\]-~]{1,16}"
+Title = Annotated[str, Field(pattern=f"^{_TITLE}$")]
+
+
+class BridgeSettings(FrontSettings):
+    port: Port = 11112
+    """For DICOM. 0 picks a free one."""
+    metrics_port: Port = 9465
+    """For /metrics, /healthz and /readyz."""
+    state: Path = Path("lungate-pacs")
+    """The folder of the queue. It holds films until their results are delivered."""
+    ae_title: Title = "LUNGATE"
+    """Our AE title."""
+    callers: Annotated[tuple[Title, ...], Commas] = ()
+    """The AE titles that may send to us, as TITLE,..."""
+    client_ca: FilePath | None = None
+    """Senders need a certificate that this authority signed."""
+    destination: str = Field("", pattern=rf"^({_TITLE}@\S+:\d{{1,5}})?$")
+    """Where results go, as TITLE@HOST:PORT. Without it they are only recorded."""
+    destination_ca: FilePath | None = None
+    """Use TLS to the destination, and trust this authority."""
+    max_study_days: NonNegativeInt = 7
+    """Older studies are taken for prefetched priors, and dropped. 0 screens every study."""
+    max_films: PositiveInt = 10_000
+    """Films that the queue may hold. More are refused, so the sender keeps them."""
+    min_free_megabytes: NonNegativeInt = 256
+    """Of disk to leave free, so that the films already taken can be finished."""
+    max_retry_seconds: PositiveFloat = 60
+    """The longest wait between tries."""
+    give_up_hours: PositiveFloat = 72
+    """After this long a film is marked as failed, and kept for an operator."""
+
+    @model_validator(mode="after")
+    def _authority_needs_tls(self) -> Self:
+        if self.client_ca and not self.tls_cert:
+            raise ValueError("--client-ca needs --tls-cert and --tls-key")
+        return self
+
+    def tls(self, *, listening: bool) -> ssl.SSLContext | None:
+        if not (self.tls_cert if listening else self.destination_ca):
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if listening else ssl.PROTOCOL_TLS_CLIENT)
+        if authority := self.client_ca if listening else self.destination_ca:
+            context.load_verify_locations(authority)
+            context.verify_mode = ssl.CERT_REQUIRED
+        if self.tls_cert:
+            context.load_cert_chain(self.tls_cert, self.tls_key)
+        return context

@@ -1,0 +1,1 @@
+"""A page where a clinic with no PACS can have a film screened."""

@@ -1,0 +1,38 @@
+"""The result by e-mail. It has a case reference, and nothing of the patient: no picture, file name, age or sex."""
+
+import smtplib
+import ssl
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+
+from lungate.channels import is_loopback
+from lungate.result import NOTICE, Scores
+from lungate_gateway.front import figures, headline
+from lungate_gateway.web.config import WebSettings
+
+
+def send_result(settings: WebSettings, to: str, case: str, release: str, scores: Scores) -> None:
+    """Raises `OSError`, of which SMTP's errors are a kind."""
+    assert settings.smtp
+    message = EmailMessage()
+    message["From"], message["To"], message["Subject"] = settings.smtp_from, to, f"Lungate result for case {case}"
+    message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="lungate")
+    paragraphs = (
+        f"Case {case}: {headline(scores)}.",
+        figures(scores),
+        "\n".join(scores.limits),
+        f"{NOTICE}\nRelease {release}.",
+    )
+    message.set_content("\n\n".join(paragraphs))
+    host, _, port = settings.smtp.rpartition(":")
+    host, tls, wrapped = host.strip("[]"), ssl.create_default_context(), port == "465"
+    with (
+        smtplib.SMTP_SSL(host, 465, "localhost", timeout=10, context=tls)
+        if wrapped
+        else smtplib.SMTP(host, int(port), "localhost", 10) as smtp
+    ):
+        if not wrapped and not is_loopback(host):
+            smtp.starttls(context=tls)
+        if settings.smtp_password_file:
+            smtp.login(settings.smtp_user, settings.smtp_password_file.read_text("utf-8-sig").strip())
+        smtp.send_message(message)

@@ -1,0 +1,65 @@
+"""`lungate evaluate`."""
+
+import json
+from pathlib import Path
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from lungate.commands.options import EXISTING, data_option, release_option, repository_option, split_option
+from lungate.result import NOTICE
+from lungate_training.data.films import load_films
+from lungate_training.evaluation.figures import figures
+from lungate_training.evaluation.measure import gate_figures, measure, open_pipeline
+from lungate_training.evaluation.tables import tables
+from lungate_training.evaluation.unseen import unseen
+
+
+@click.command()
+@data_option()
+@repository_option
+@release_option
+@split_option
+@click.option("--not-frontal", type=EXISTING, help="Also try the gate on these pictures, in a folder for each kind.")
+@click.option(
+    "--unseen", "sources", metavar="SOURCE,...", help="Measure only on these, which the classifiers never saw."
+)
+@click.option(
+    "--half", type=click.Choice(["choose", "report"]), default="report", help="Of their patients. [default: report]"
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+def command(
+    data: Path,
+    repository: Path | None,
+    release: str | None,
+    split: str | None,
+    not_frontal: Path | None,
+    sources: str | None,
+    half: str,
+    as_json: bool,
+) -> None:
+    """Measure a release on labelled films, through the serving pipeline."""
+    pipeline, films = open_pipeline(repository, release), load_films(data)
+    if sources:
+        found = {"release": pipeline.release.name, "split": f"the {half} half"}
+        found |= {"unseen": unseen(pipeline, films, sources.split(","), half)}  # type: ignore[dict-item]
+    else:
+        sheet, described = measure(pipeline, films, split)
+        found = figures(sheet) | {"split": described}
+    if not_frontal:
+        found |= {"gate": gate_figures(pipeline, load_films(not_frontal))}  # type: ignore[dict-item]
+    if as_json:
+        click.echo(json.dumps(found, indent=2))
+        return
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 170
+    console.print(f"{found['release']} on {found['split']}. Intervals are 95%, from resampling patients.")
+    for table in tables(found):
+        console.print(f"\n{table.title}", style="bold")
+        shown = Table(*table.header, box=box.SIMPLE_HEAD, show_edge=False)
+        for row in table.rows:
+            shown.add_row(*row)
+        console.print(shown)
+    console.print("", *pipeline.release.limits, NOTICE, sep="\n")

@@ -1,0 +1,1 @@
+"""Measuring a release through the serving pipeline. Needs no PyTorch."""

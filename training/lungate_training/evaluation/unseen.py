@@ -1,0 +1,65 @@
+"""Figures on sources that the classifiers never learned from, beside a control that cannot see the lungs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lungate.errors import LungateError
+from lungate.pipeline import Pipeline
+from lungate_training.data.films import Film, lot
+from lungate_training.evaluation.cases import screen_films
+from lungate_training.evaluation.figures import Figures
+from lungate_training.evaluation.sheet import Sheet
+from lungate_training.evaluation.shortcuts import blanked_model, outside
+
+_CONTROL_FILMS = 300  # on each side
+
+
+def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], half: str) -> Figures:
+    """The target against normal films. Choose designs on the "choose" half, which holds no test patient."""
+    release = pipeline.release
+    if missing := set(sources) - {film.source for film in films}:
+        raise LungateError(f"the data has no source called {', '.join(sorted(missing))}")
+    if seen := set(sources) & {
+        *release.calibration.films,
+        *(s for model in release.models.classifiers for s in model.films),
+    }:
+        raise LungateError(
+            f"{release.name} was trained or calibrated on {', '.join(sorted(seen))}, so it is not unseen"
+        )
+    labels = (release.target, "normal")
+    theirs = [
+        f for f in films if f.source in sources and f.label in labels and (lot(f.group) < 0.5) == (half == "choose")
+    ]
+    sheet = Sheet(release, screen_films(theirs, pipeline.runner, release))
+    positive, frontal = sheet.positive, sheet.positive & (sheet.view == "PA")
+    if positive.all() or not positive.any():
+        raise LungateError(f"those sources need both {release.target} and normal films")
+
+    others = sorted(
+        (f for f in films if f.source not in sources and f.split == "train" and not f.child), key=lambda f: f.digest
+    )
+    sides = [
+        [film for film in others if (film.label == release.target) == side][:_CONTROL_FILMS] for side in (True, False)
+    ]
+    lessons = screen_films(sides[0] + sides[1], pipeline.runner, release.models).cases
+    control = np.zeros(len(positive))
+    if all(sides):
+        model = blanked_model().fit(outside(lessons), [case.film.label == release.target for case in lessons])
+        control[sheet.screened] = model.predict_proba(outside(sheet.screening.cases))[:, 1]
+    return {
+        "sources": list(sources),
+        "half": half,
+        "positives": int(positive.sum()),
+        "positives_pa": int(frontal.sum()),
+        "normals": int((~positive).sum()),
+        "not_screened": int((~sheet.screened).sum()),
+        "auc": sheet.auc(sheet.probability, positive, ~positive),
+        "auc_pa": sheet.auc(sheet.probability, frontal, ~positive),
+        "positives_flagged": sheet.share(sheet.flagged, positive),
+        "normals_flagged": sheet.share(sheet.flagged, ~positive),
+        "indeterminate": sheet.share(sheet.indeterminate, sheet.screened),
+        "anomaly_auc": sheet.auc(sheet.column(lambda case: case.scores.anomaly_score), positive, ~positive),
+        "lungs_blanked_auc": sheet.auc(control, positive, ~positive) if all(sides) else None,
+        "lungs_blanked_auc_pa": sheet.auc(control, frontal, ~positive) if all(sides) else None,
+    }
