@@ -9,7 +9,6 @@ import numpy as np
 
 from lungate.backends.local import LocalBackend
 from lungate.errors import LungateError
-from lungate.files import checksum
 from lungate.imaging.lungs import lungs_only, standardise
 from lungate.release import ModelFile, Models, Release
 from lungate.repository import Repository
@@ -49,7 +48,7 @@ class Ensemble:
             raise LungateError("a release needs one segmenter, at least one classifier and at least one RANDGAN")
         self.segmenter, self.target, self.classes = segmenters[0], target, self.classifiers[0].record.classes
         for run in self.classifiers + self.randgans:
-            if run.record.segmenter_checksum != checksum(checkpoint.file_of(self.segmenter.path)):
+            if run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter.path):
                 raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter.path}")
         if any(run.record.classes != self.classes for run in self.classifiers):
             raise LungateError("the classifiers learned different classes")

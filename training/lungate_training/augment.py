@@ -7,12 +7,14 @@ from numpy.random import Generator
 from lungate.imaging.picture import Array
 
 
-def placement(rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float) -> Array:
+def placement(
+    rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float, mirror: bool = True
+) -> Array:
     """An affine map that turns, scales, stretches, shifts and perhaps mirrors a square."""
     angle = np.radians(rng.uniform(-degrees, degrees))
     scale = np.exp(rng.uniform(*np.log(zoom)) + np.log(zoom[1]) * rng.uniform(-0.5, 0.5, 2))
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale
-    linear[0] *= rng.choice([-1, 1])
+    linear[0] *= rng.choice([-1, 1]) if mirror else 1
     middle = np.full(2, (size - 1) / 2)
     return np.column_stack([linear, middle - linear @ middle + size * rng.uniform(-shift, shift, 2)])
 

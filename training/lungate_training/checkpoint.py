@@ -8,7 +8,7 @@ import safetensors.torch
 from pydantic import ValidationError
 
 from lungate.errors import LungateError, explain
-from lungate.files import write_atomically
+from lungate.files import checksum, write_atomically
 from lungate_training.config import Recipe
 from lungate_training.models.base import Config, Model
 
@@ -22,12 +22,24 @@ class Record(Config):
     films: dict[str, dict[str, int]]  # how many it learned from, by source and label
     data_digest: str
     segmenter_checksum: str = ""  # of the checkpoint that cropped its films
+    init_checksum: str = ""  # of the checkpoint that it started from, whose films count among its own
     processes: int = 1
 
 
 def file_of(run: Path) -> Path:
     """A run may be named by its folder or by its file."""
     return run / FILE if run.is_dir() else run
+
+
+def checksum_of(run: Path | None) -> str:
+    return checksum(file_of(run)) if run else ""
+
+
+def start_from(run: Path, model: Model) -> None:
+    try:
+        model.load_state_dict(safetensors.torch.load_file(file_of(run)))
+    except RuntimeError as error:
+        raise LungateError(f"{run} is a model of another shape, so training cannot start from it") from error
 
 
 def save(run: Path, model: Model, record: Record) -> None:
@@ -48,5 +60,5 @@ def read_record(run: Path) -> Record:
 def load(run: Path) -> tuple[Model, Record]:
     record = read_record(run)
     model = record.recipe.model.build(record.classes)
-    model.load_state_dict(safetensors.torch.load_file(file_of(run)))
+    start_from(run, model)
     return model.eval(), record

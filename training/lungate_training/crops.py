@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from lungate.errors import LungateError
-from lungate.files import checksum, write_atomically
+from lungate.files import write_atomically
 from lungate.imaging.lungs import CROP, clean_mask, crop_lungs, standardise
 from lungate.imaging.picture import Array
 from lungate.progress import track
@@ -21,7 +21,7 @@ class Crops:
         from lungate_training import checkpoint  # it knows every model, and they use this
 
         assert segmenter
-        key = checksum(checkpoint.file_of(segmenter))
+        key = checkpoint.checksum_of(segmenter)
         names = (hashlib.sha256(f"{key} {film.digest}".encode()).hexdigest()[:32] for film in films)
         folder = cache_folder()
         self._entries = [folder / f"{name}.crop" for name in names]

@@ -15,10 +15,16 @@ def lung_unet() -> Recipe:
     return Recipe(name="lung-unet", model=model, steps=2200, learning_rate=4e-3, weight_decay=0.02)
 
 
+def lung_unet_fine() -> Recipe:
+    """A short, gentle second stage for lung-unet, given as --init."""
+    model = SegmenterConfig(unseen_kinds=("hand",), gentle=True)
+    return Recipe(name="lung-unet-fine", model=model, steps=500, learning_rate=2e-3, weight_decay=0.02, seed=1)
+
+
 def resnet18() -> Recipe:
     """ResNet-18 without its last stage. It sees no COVID film, and its features serve the anomaly score."""
-    model = ClassifierConfig(backbone=Backbone(name="resnet18.tv_in1k", stages=4), blind_to_lookalikes=True)
-    return Recipe(name="resnet18", model=model, steps=500, learning_rate=5e-4, weight_decay=0.05)
+    model = ClassifierConfig(backbone=Backbone(name="resnet18.tv_in1k", stages=4), size=128, blind_to_lookalikes=True)
+    return Recipe(name="resnet18", model=model, steps=600, learning_rate=5e-4, weight_decay=0.05)
 
 
 def mobilenet() -> Recipe:
@@ -28,7 +34,7 @@ def mobilenet() -> Recipe:
 
 
 def _gan(name: str, model: RandganConfig) -> Recipe:
-    return Recipe(name=name, model=model, steps=2500, optimiser="adam", learning_rate=4e-4, schedule="constant")
+    return Recipe(name=name, model=model, steps=2400, optimiser="adam", learning_rate=6e-4, schedule="constant")
 
 
 def randgan_normal() -> Recipe:
@@ -51,5 +57,14 @@ def anogan_pneumonia() -> Recipe:
     return _gan("anogan-pneumonia", RandganConfig(label="pneumonia", randomised=False))
 
 
-_ALL = lung_unet, resnet18, mobilenet, randgan_normal, randgan_pneumonia, anogan_normal, anogan_pneumonia
+_ALL = (
+    lung_unet,
+    lung_unet_fine,
+    resnet18,
+    mobilenet,
+    randgan_normal,
+    randgan_pneumonia,
+    anogan_normal,
+    anogan_pneumonia,
+)
 RECIPES: dict[str, Callable[[], Recipe]] = {make().name: make for make in _ALL}

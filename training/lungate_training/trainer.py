@@ -16,7 +16,6 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from lungate.errors import LungateError
-from lungate.files import checksum
 from lungate.machine import cores
 from lungate.progress import track
 from lungate_training import checkpoint
@@ -45,15 +44,18 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
         record = checkpoint.Record(
             recipe=recipe,
             classes=material.classes,
-            films=count(lessons.films),
+            films=_with_inherited(count(lessons.films), material.init),
             data_digest=digest(lessons.films),
-            segmenter_checksum=checksum(checkpoint.file_of(material.segmenter)) if material.segmenter else "",
+            segmenter_checksum=checkpoint.checksum_of(material.segmenter),
+            init_checksum=checkpoint.checksum_of(material.init),
             processes=accelerator.num_processes,
         )
         if _is_finished(run, record):
             log.info("%s is already trained", run)
             return
-        model = recipe.model.build(material.classes, pretrained=True)
+        model = recipe.model.build(material.classes, pretrained=not material.init)
+        if material.init:
+            checkpoint.start_from(material.init, model)
     objective, optimiser = accelerator.prepare(Objective(model), make_optimiser(recipe, model))
     rates = [group["lr"] for group in optimiser.param_groups]
     done = max((int(state.name.removeprefix("step-")) for state in run.glob("step-*")), default=0)
@@ -67,13 +69,8 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
     ):
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * _pace(recipe, step)
-        batch = {name: tensor.to(accelerator.device, non_blocking=True) for name, tensor in batch.items()}
-        losses = objective(batch, step / recipe.steps)
-        accelerator.backward(sum(losses.values()))
-        optimiser.step()
-        optimiser.zero_grad()
-        for name, loss in losses.items():
-            recent[name].append(loss.detach())
+        for name, loss in learn(accelerator, objective, optimiser, batch, step / recipe.steps).items():
+            recent[name].append(loss)
         if (step + 1) % 10 == 0 or step + 1 == recipe.steps:
             # Every process must agree on whether to save, and clocks do not.
             due = torch.tensor(float(time.monotonic() - saved_at >= save_every), device=accelerator.device)
@@ -86,6 +83,22 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
         for state in run.glob("step-*"):
             shutil.rmtree(state)
     accelerator.wait_for_everyone()
+
+
+def learn(
+    accelerator: Accelerator,
+    objective: nn.Module,
+    optimiser: torch.optim.Optimizer,
+    batch: dict[str, Tensor],
+    progress: float,
+) -> dict[str, Tensor]:
+    losses = objective(
+        {name: tensor.to(accelerator.device, non_blocking=True) for name, tensor in batch.items()}, progress
+    )
+    accelerator.backward(sum(losses.values()))
+    optimiser.step()
+    optimiser.zero_grad()
+    return {name: loss.detach() for name, loss in losses.items()}
 
 
 class Objective(nn.Module):
@@ -138,6 +151,11 @@ def _pace(recipe: Recipe, step: int) -> float:
     if recipe.schedule == "constant":
         return 1.0
     return min(1.0, (step + 1) / (0.05 * recipe.steps)) * (1 + math.cos(math.pi * step / recipe.steps)) / 2
+
+
+def _with_inherited(films: dict[str, dict[str, int]], init: Path | None) -> dict[str, dict[str, int]]:
+    earlier = checkpoint.read_record(init).films if init else {}
+    return {source: earlier.get(source, {}) | films.get(source, {}) for source in earlier | films}
 
 
 def _is_finished(run: Path, record: checkpoint.Record) -> bool:

@@ -50,13 +50,15 @@ def _picture(frame: Frame, preview: bool) -> Picture:
     top, left, bottom, right = content(values)
     inside = values[top:bottom, left:right]
     small = frame.rescale(resize(inside, (SIZE, SIZE)))
-    if not np.isfinite(small).all():
+    reach = np.concatenate([frame.rescale(np.array([inside.min(), inside.max()], np.float32)), small.ravel()])
+    low, high = reach.min(), reach.max()
+    if not np.isfinite(high - low):
         raise refusal(Reason.CORRUPT, "the rescale tags give impossible values")
     if np.ptp(small) <= 1e-5 * np.abs(small).max():
         raise refusal(Reason.BLANK, "the picture is blank")
 
     def own_range(rescaled: Array) -> Array:
-        return np.clip((rescaled - small.min()) / np.ptp(small), 0, 1)
+        return np.clip((rescaled - low) / (high - low), 0, 1)
 
     saturates = frame.window is not None and _saturated(frame.window(small)) - _saturated(own_range(small)) > 0.25
     window = own_range if frame.window is None or saturates else frame.window
@@ -65,14 +67,17 @@ def _picture(frame: Frame, preview: bool) -> Picture:
         return (1 - window(rescaled) if frame.inverted else window(rescaled)).astype(np.float32, copy=False)
 
     rows, columns = values.shape
-    whole = show(frame.rescale(resize(values, view_shape(frame.shape)))) if preview else None
+    pixels, whole = show(small), None
+    if preview:  # stretched over the film's averages, so that one hot pixel or a wide window does not dim it
+        whole = show(frame.rescale(resize(values, view_shape(frame.shape))))
+        whole = np.rint(255 * np.clip((whole - pixels.min()) / (np.ptp(pixels) + 1e-9), 0, 1)).astype(np.uint8)
     return Picture(
-        pixels=show(small),
+        pixels=pixels,
         shape=frame.shape,
         box=(top / rows, left / columns, bottom / rows, right / columns),
         tags=frame.tags,
         warnings=(SATURATED,) if saturates else (),
-        preview=None if whole is None else np.rint(255 * whole).astype(np.uint8),
+        preview=whole,
     )
 
 

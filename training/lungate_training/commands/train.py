@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 
 import click
+import cv2
 
 from lungate.commands.options import EXISTING, data_option
 from lungate.errors import LungateError
@@ -30,6 +31,7 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 )
 @click.option("--segmenter", type=EXISTING, help="The run that crops the lungs. [default: lung-unet beside --out]")
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
+@click.option("--init", type=EXISTING, help="A trained run of the same shape to start from.")
 @click.option("--seed", type=click.IntRange(0), help="Short for --set seed=N.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a setting of the recipe.")
 @click.option("--show", is_flag=True, help="Print the recipe's settings, and stop.")
@@ -40,6 +42,7 @@ def command(
     out: Path | None,
     segmenter: Path | None,
     not_frontal: Path | None,
+    init: Path | None,
     seed: int | None,
     settings: tuple[str, ...],
     show: bool,
@@ -56,6 +59,7 @@ def command(
         segmenter = None
     elif not (segmenter := segmenter or out.parent / "lung-unet").exists():
         raise LungateError(f"{name} learns from segmented lungs: train lung-unet first, or give --segmenter")
+    cv2.setNumThreads(0)  # its pictures are small, and its threads would spin against PyTorch's
     keep_freed_memory(2**31 - 1)
     accelerator = trainer.start()
     if not accelerator.is_main_process:
@@ -72,6 +76,6 @@ def command(
     if not kept:
         raise LungateError(f"{data} has no film in the training split")
     trainer.train(
-        accelerator, recipe, Material(kept, tuple(sorted({film.label for film in kept})), others, segmenter), out
+        accelerator, recipe, Material(kept, tuple(sorted({film.label for film in kept})), others, segmenter, init), out
     )
     accelerator.end_training()

@@ -31,6 +31,7 @@ class Material:
     classes: tuple[str, ...]
     not_frontal: Sequence[Film] = ()
     segmenter: Path | None = None
+    init: Path | None = None  # a trained run whose weights are the start
 
 
 @dataclass(frozen=True)

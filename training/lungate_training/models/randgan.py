@@ -33,7 +33,7 @@ class RandganConfig(Config):
     latent: int = 120
     code: int = 16
     children: bool = False
-    adversarial_share: float = Field(0.7, gt=0, lt=1)  # of the steps; the rest train the encoder
+    adversarial_share: float = Field(0.65, gt=0, lt=1)  # of the steps; the rest train the encoder
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Randgan":
         return Randgan(self)
@@ -80,8 +80,16 @@ def _up(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.ConvTranspose2d(inputs, outputs, 4, 2, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU())
 
 
-def _down(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1), nn.LeakyReLU(0.2))
+def _down(inputs: int, outputs: int, *, norm: bool = False) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1), *[nn.BatchNorm2d(outputs)] * norm, nn.LeakyReLU(0.2))
+
+
+class _Spread(nn.Module):
+    """Shows the discriminator how varied a batch is. Without it, a narrow generator settles on one picture."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        spread = (features.var(0) + 1e-8).sqrt().mean(0, keepdim=True)
+        return torch.cat([features, spread.expand(len(features), -1, -1, -1)], 1)
 
 
 class Randgan(Model):
@@ -106,12 +114,15 @@ class Randgan(Model):
         self.generator.extend([nn.ConvTranspose2d(width, 1, 4, 2, 1), nn.Tanh()])
         # The discriminator's four layers, in two halves: the first gives the features that are compared.
         self.features = nn.Sequential(_down(1, width), _down(width, widths[2]))
-        self.verdict = nn.Sequential(_down(widths[2], widths[1]), _down(widths[1], widths[0]), nn.Flatten())
-        self.verdict.append(nn.Linear(widths[0] * side**2, 1))
+        self.verdict = nn.Sequential(_Spread(), _down(widths[2] + 1, widths[1], norm=True))
+        self.verdict.extend([_down(widths[1], widths[0], norm=True), nn.Flatten(), nn.Linear(widths[0] * side**2, 1)])
         self.encoder = nn.Sequential(
             *[conv(a, b, 4, 2) for a, b in zip([1, *widths[:0:-1]], widths[::-1], strict=True)]
         )
         self.encoder.extend([nn.Flatten(), nn.Linear(widths[0] * side**2, config.latent)])
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
+                nn.init.normal_(layer.weight, std=0.02)  # as in DCGAN
         # What is served in place of real films: their average code, which holds no patient's pixels.
         self.register_buffer("mean_code", torch.zeros(1, code))
 
@@ -156,7 +167,7 @@ class Randgan(Model):
             self.mean_code.lerp_(code.detach().float().mean(0, keepdim=True), 0.05)
             seed = torch.cat([seed, code], 1)
         fake, judge = self.generator(seed), nn.Sequential(self.features, self.verdict)
-        on_real, on_fake = judge(torch.cat([batch["real"], fake.detach()])).float().chunk(2)
+        on_real, on_fake = judge(batch["real"]).float(), judge(fake.detach()).float()
         # Both players step at once, so the generator's loss must not reach the judge's weights.
         fixed = {name: weight.detach() for name, weight in judge.named_parameters()}
         return {

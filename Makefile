@@ -1,0 +1,71 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+export ORT_DISABLE_TELEMETRY := 1
+
+# For `make starter` and `make unseen`.
+DATA ?= $(error name a manifest: make $(MAKECMDGOALS) DATA=manifest.csv NOT_FRONTAL=folder)
+NOT_FRONTAL ?= $(error name a folder of pictures that are no frontal chest: NOT_FRONTAL=folder)
+RUNS ?= runs
+REPOSITORY ?= $(RUNS)/repository
+UNSEEN ?= hannover,montgomery,shenzhen
+CLASSIFIERS := resnet18 mobilenet
+RANDGANS := randgan-normal randgan-pneumonia
+
+.PHONY: demo test lint stubs starter unseen benchmark
+
+demo: .venv/.base
+	$(BIN)/python docs/demo.py
+
+test: .venv/.dev
+	$(BIN)/pytest
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint protos
+
+stubs: .venv/.dev
+	$(BIN)/python -m grpc_tools.protoc -I protos --python_out=core --grpc_python_out=core --mypy_out=core \
+		protos/lungate/v1/screening.proto
+
+# A finished run is kept and an interrupted one resumes, so both of these can be run again.
+starter: .venv/.dev
+	$(BIN)/lungate train lung-unet --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/lung-unet
+	$(BIN)/lungate train lung-unet-fine --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --init $(RUNS)/lung-unet \
+		--out $(RUNS)/lung-unet-fine
+	for recipe in $(CLASSIFIERS) $(RANDGANS); do \
+		$(BIN)/lungate train $$recipe --data "$(DATA)" --segmenter $(RUNS)/lung-unet-fine --out $(RUNS)/$$recipe || exit; done
+	$(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet-fine $(CLASSIFIERS) $(RANDGANS)) \
+		--data "$(DATA)" --repository $(REPOSITORY) --name starter-1
+
+unseen: .venv/.dev
+	for recipe in $(CLASSIFIERS); do $(BIN)/lungate train $$recipe --data "$(DATA)" \
+		--segmenter $(RUNS)/lung-unet-fine --set without_sources=$(UNSEEN) --out $(RUNS)/unseen-$$recipe || exit; done
+	test -d $(RUNS)/unseen || $(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet-fine $(CLASSIFIERS:%=unseen-%) $(RANDGANS)) \
+		--data "$(DATA)" --repository $(RUNS)/unseen --name unseen
+	$(BIN)/lungate evaluate --repository $(RUNS)/unseen --data "$(DATA)" --unseen $(UNSEEN)
+
+benchmark: .venv/.dev .tools/triton/.done
+	$(BIN)/pip install --quiet -r benchmarks/requirements.txt
+	$(BIN)/python -m benchmarks.serving $(if $(FILMS),--films "$(FILMS)")
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e . pydicom-data
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet -e '.[dev]'
+	touch $@
+
+# A real Triton for tests, on Linux and x86-64. Its Python backend gives empty outputs under NumPy 2.
+.tools/triton/.done: | $(BIN)/python
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $(@D) nvidia-pytriton==0.7.0
+	$(BIN)/python -m venv $(@D)/venv
+	$(@D)/venv/bin/pip install --quiet 'numpy<2' onnxruntime
+	touch $@

@@ -1,0 +1,55 @@
+"""Each contender as its processes, and a function that sends it a file and returns the COVID probability."""
+
+import http.client
+import json
+import sys
+import threading
+import urllib.error
+from contextlib import contextmanager, suppress
+
+from tests.kit.processes import Process, Service, fetch, free_port
+from tests.kit.triton import Triton
+
+from lungate.client import Client
+from lungate.repository import starter
+
+
+@contextmanager
+def litserve(engine):
+    port, local = free_port(), threading.local()
+    head = b'--edge\r\nContent-Disposition: form-data; name="film"; filename="film"\r\n\r\n'
+
+    def send(film):
+        local.connection = getattr(local, "connection", None) or http.client.HTTPConnection("127.0.0.1", port)
+        parts = [head, film, b"\r\n--edge--\r\n"]
+        headers = {"Content-Type": "multipart/form-data; boundary=edge", "Content-Length": sum(map(len, parts))}
+        local.connection.request("POST", "/predict", parts, headers)
+        return json.load(local.connection.getresponse())["covid_probability"]
+
+    def ready():
+        with suppress(urllib.error.URLError):
+            return fetch(f"http://127.0.0.1:{port}/health")
+
+    with Process(sys.executable, "-m", "benchmarks.usual", engine, port, env={"OMP_NUM_THREADS": "1"}) as server:
+        server.wait_for(ready)
+        yield [server], send
+
+
+@contextmanager
+def gateway(*flags, **options):
+    with Service("serve", *flags, **options) as server, Client(server.address) as client:
+        yield [server], lambda film: client.screen(film).scores.covid_probability
+
+
+@contextmanager
+def through_triton():
+    with Triton(starter()) as triton, gateway("--triton", triton.address) as (servers, send):
+        yield [*servers, triton], send
+
+
+CONTENDERS = {
+    "A": lambda: litserve("pytorch"),
+    "B": lambda: litserve("onnxruntime"),
+    "Lungate": gateway,
+    "Lungate, Triton": through_triton,
+}

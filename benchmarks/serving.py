@@ -1,0 +1,80 @@
+"""Lungate beside two usual serving stacks: the same cores, weights and files, and this process as the client."""
+
+import json
+import statistics
+
+import click
+import numpy as np
+from matplotlib.figure import Figure
+
+from benchmarks import files
+from benchmarks.contenders import CONTENDERS
+from benchmarks.timing import measure
+from lungate.commands.options import FOLDER
+from lungate.machine import keep_freed_memory
+
+AGREEMENT = 0.02
+
+
+@click.command(help=__doc__)
+@files.films_option
+@click.option("--seconds", default=4.0, help="For each kind of file and number of callers.")
+@click.option("--callers", "crowds", multiple=True, default=(1, 8, 64))
+@click.option("--contender", "names", multiple=True, default=tuple(CONTENDERS), type=click.Choice(list(CONTENDERS)))
+@click.option("--kind", "kinds", multiple=True, default=tuple(files.KINDS), type=click.Choice(list(files.KINDS)))
+@click.option("--out", type=FOLDER, default="runs/benchmark", help="For the figures as JSON, and the chart.")
+def main(films, seconds, crowds, names, kinds, out):
+    keep_freed_memory()
+    made, answers, rows = {kind: files.make(kind, films) for kind in kinds}, {}, []
+    print("| Contender | File | Callers | Films/s | p50 ms | p99 ms | Peak MB | Calls |\n" + "|---" * 8 + "|")
+    for name in names:
+        with CONTENDERS[name]() as (servers, send):
+            for kind, contents in made.items():
+                found = [send(content) for content in contents]  # which warms it up, too
+                gap = np.abs(np.subtract(found, answers.setdefault(kind, found))).max()
+                assert gap <= AGREEMENT, f"{name} and {names[0]} differ by {gap:.3f} on {kind}"
+                for callers in crowds:
+                    row = {"contender": name, "file": kind, "callers": callers} | measure(
+                        servers, send, contents, callers, seconds
+                    )
+                    print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
+                    rows.append(row | {"gap": gap})
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "serving.json").write_text(json.dumps(rows, indent=1))
+    summarise(rows, out)
+
+
+def summarise(rows, out):
+    """Each contender at the number of callers that suits it best."""
+    best = {}
+    for row in rows:
+        rates = best.setdefault(row["contender"], {})
+        rates[row["file"]] = max(rates.get(row["file"], 0), row["films_per_second"])
+    print(f"\nThe largest difference in probability is {max(row['gap'] for row in rows):.4f}.")
+    for ours, theirs in ((a, b) for a in best if a.startswith("Lungate") for b in "AB" if b in best):
+        ratios = {kind: rate / best[theirs][kind] for kind, rate in best[ours].items()}
+        dicom = statistics.geometric_mean([ratios[kind] for kind in files.DICOM_KINDS if kind in ratios] or [np.nan])
+        print(
+            f"{ours}: {dicom:.2f}x {theirs} over the DICOM syntaxes; least, {min(ratios.values()):.2f}x on {min(ratios, key=ratios.get)}"
+        )
+    figure = Figure((9, 3.6), layout="constrained")
+    axes, colours = figure.subplots(), dict(zip(CONTENDERS, ("#b8c2cc", "#75838f", "#0b5c8a", "#62b0d9"), strict=True))
+    labels = {"A": "A: LitServe, PyTorch", "B": "B: LitServe, ONNX Runtime"}
+    for place, (name, rates) in enumerate(best.items()):
+        bars = axes.bar(
+            np.arange(len(rates)) + 0.21 * place,
+            list(rates.values()),
+            0.2,
+            label=labels.get(name, name),
+            color=colours[name],
+        )
+        axes.bar_label(bars, fmt="%.0f", fontsize=7)
+    axes.set_xticks(np.arange(len(rates)) + 0.105 * (len(best) - 1), list(rates), fontsize=9)
+    axes.set_ylabel("Films a second")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    figure.savefig(out / "throughput.png", dpi=110)
+
+
+if __name__ == "__main__":
+    main()

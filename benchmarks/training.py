@@ -1,0 +1,42 @@
+"""Whether loading holds training up: images a second with fresh batches, against one fixed batch."""
+
+import time
+
+import click
+
+from lungate.commands.options import EXISTING, data_option
+from lungate.machine import keep_freed_memory
+from lungate_training import trainer
+from lungate_training.data.films import load_films
+from lungate_training.models.base import Material
+from lungate_training.recipes import RECIPES
+
+
+@click.command(help=__doc__)
+@data_option()
+@click.option("--segmenter", type=EXISTING, default="runs/lung-unet")
+@click.option("--steps", default=8)
+def main(data, segmenter, steps):
+    keep_freed_memory(2**31 - 1)
+    films, accelerator = [film for film in load_films(data) if film.split == "train"], trainer.start()
+    material = Material(films, tuple(sorted({film.label for film in films})), (), segmenter)
+    for recipe in (RECIPES[name]() for name in ("lung-unet", "resnet18", "mobilenet", "randgan-normal")):
+        model, lessons = recipe.model.build(material.classes), recipe.model.lessons(material)
+        objective, optimiser = accelerator.prepare(trainer.Objective(model), trainer.make_optimiser(recipe, model))
+
+        def rate(batches, objective=objective, optimiser=optimiser, size=recipe.batch_size):
+            started = time.perf_counter()
+            for batch in batches:
+                trainer.learn(accelerator, objective, optimiser, batch, 0)
+            return len(batches) * size / (time.perf_counter() - started)
+
+        fixed = next(iter(trainer.batches(recipe, lessons, range(1), accelerator)))
+        rate([fixed] * 3)
+        bare, loading = rate([fixed] * steps), rate(trainer.batches(recipe, lessons, range(steps), accelerator))
+        print(
+            f"{recipe.name}: {loading:.0f} images/s, and {bare:.0f} on a fixed batch: {loading / bare:.0%}", flush=True
+        )
+
+
+if __name__ == "__main__":
+    main()

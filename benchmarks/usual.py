@@ -1,0 +1,61 @@
+"""Contenders A and B: LitServe, pydicom with its plug-ins and Pillow, in front of PyTorch or ONNX Runtime.
+
+They share Lungate's border trimming, cropping and scoring, so that all do the same work and can be held to one answer.
+"""
+
+import io
+import sys
+
+import litserve
+import numpy as np
+import pydicom
+from fastapi import Request as HttpRequest
+from PIL import Image
+from pydicom.pixels import apply_modality_lut, apply_voi_lut
+
+from lungate.backends.local import LocalRunner, Session
+from lungate.imaging.geometry import content
+from lungate.imaging.picture import SIZE, Picture
+from lungate.machine import cores
+from lungate.pipeline import Pipeline
+from lungate.repository import locate
+from lungate.result import Request
+
+
+class Usual(litserve.LitAPI):
+    def setup(self, device):
+        engine = Session
+        if self.engine == "pytorch":
+            import torch
+
+            from benchmarks.torch_graph import TorchGraph as engine
+
+            torch.set_num_threads(1)  # there is a worker for each core
+        repository, release = locate(None, None)
+        sessions = {model.sha256: engine(repository.model_file(model)) for model in release.models.files}
+        self.pipeline = Pipeline(release, LocalRunner(sessions))
+
+    def decode_request(self, request: HttpRequest):
+        data = request["film"].file.read()
+        if data[128:132] == b"DICM":
+            dataset = pydicom.dcmread(io.BytesIO(data))
+            pixels = apply_voi_lut(apply_modality_lut(dataset.pixel_array, dataset), dataset)
+        else:
+            pixels = np.asarray(Image.open(io.BytesIO(data)))
+        top, left, bottom, right = content(pixels)
+        whole = Image.fromarray(pixels[top:bottom, left:right].astype(np.float32))
+        small = np.asarray(whole.resize((SIZE, SIZE), Image.Resampling.BOX))
+        return Picture((small - small.min()) / np.ptp(small), pixels.shape, (0, 0, 1, 1))
+
+    def predict(self, picture):
+        return self.pipeline.examine(picture, Request(b""))
+
+    def encode_response(self, result):
+        return result.as_json()
+
+
+if __name__ == "__main__":
+    api = Usual()  # no batching, which gains nothing on a processor and makes a worker's films wait for each other
+    api.engine = sys.argv[1]
+    server = litserve.LitServer(api, accelerator="cpu", workers_per_device=cores(), timeout=False, fast_queue=True)
+    server.run("127.0.0.1", int(sys.argv[2]), num_api_servers=1, log_level="warning", generate_client_file=False)

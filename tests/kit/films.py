@@ -1,0 +1,52 @@
+"""Real films from the test data, and releases that differ from the starter."""
+
+import csv
+import hashlib
+from pathlib import Path
+
+import cv2
+import onnx
+
+from lungate.repository import Repository
+from lungate_export.publishing import each_model, publish, stage
+from lungate_training.data.films import split_of
+
+
+def rows(data, split="test"):
+    """Of the manifest, with whole paths, in an order that mixes the sources."""
+    with (data / "cxr/manifest.csv").open() as file:
+        found = [row for row in csv.DictReader(file) if row["patient"] and split in (split_of(row["patient"]), "all")]
+    for row in found:
+        row["path"], row["mask"] = (row[name] and str(data / "cxr" / row[name]) for name in ("path", "mask"))
+    return sorted(found, key=lambda row: hashlib.sha256(Path(row["path"]).name.encode()).digest())
+
+
+def pixels(row):
+    return cv2.imread(row["path"], cv2.IMREAD_GRAYSCALE)
+
+
+def write_manifest(path, chosen):
+    with path.open("w", newline="") as file:
+        writer = csv.DictWriter(file, list(chosen[0]))
+        writer.writeheader()
+        writer.writerows(chosen)
+    return path
+
+
+def add_release(site, name, scratch, *, nudge=0.5):
+    """The live release with other weights in its first classifier, as a new version of that model."""
+    live, home = site.release(), Repository(scratch / name)
+    first = live.models.classifiers[0]
+    graph = onnx.load(site.model_file(first))
+    bias = next(tensor for tensor in graph.graph.initializer if tensor.name == "head.bias")
+    values = onnx.numpy_helper.to_array(bias).copy()
+    values[live.target_index] += nudge
+    values[live.models.classes.index("pneumonia")] += nudge
+    bias.CopyFrom(onnx.numpy_helper.from_array(values, bias.name))
+
+    def copy(model):
+        if model is first:
+            return stage(home, model.model_copy(update={"self_check": {}}), graph.SerializeToString())
+        return stage(home, model, site.model_file(model).read_bytes())
+
+    return publish(home, live.refitted(name, models=each_model(live.models, copy)), site)

@@ -1,0 +1,131 @@
+"""Manifests, class folders, the cache and the split."""
+
+import stat
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lungate_training.data.cache import cache_folder
+from lungate_training.data.contrasts import RULED_OUT, log_priors, with_contrast
+from lungate_training.data.duplicates import training_films
+from lungate_training.data.films import load_films, split_of
+from lungate_training.data.rows import DataError, read_rows
+from tests.kit import forms, phantoms
+
+CLEAN = "path,label,patient,age,sex\nfilms/a.png,covid,7,45.5,F\nfilms/b.png,normal,8,,M\n"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "films").mkdir()
+    for seed, name in enumerate("abc"):
+        cv2.imwrite(str(tmp_path / f"films/{name}.png"), phantoms.chest(np.random.default_rng(seed), "normal")[0])
+    return tmp_path
+
+
+def manifest(folder, text):
+    (folder / "manifest.csv").write_bytes(text.encode())
+    return folder / "manifest.csv"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", ";").replace("45.5", "45,5"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        "sep=,\nFilms of March,,,,\n\n" + CLEAN + ",,,,\n\n",
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("films/", "films\\"),
+        CLEAN.replace("path,label,patient", '"File Name", Label ,Patient ID')
+        .replace("covid", "COVID-19")
+        .replace(",F", ",female"),
+        CLEAN.replace("8,,M", "8,N/A,M"),
+    ],
+)
+def test_a_manifest_as_spreadsheets_save_it(folder, text):
+    def read(text):
+        rows, problems = read_rows(manifest(folder, text))
+        return [replace(row, where="") for row in rows], problems
+
+    assert read(text) == read(CLEAN)
+    assert [(row.label, row.age, row.sex) for row in read(text)[0]] == [("covid", 45.5, "F"), ("normal", None, "M")]
+
+
+def test_bad_rows_are_reported_together_by_line(folder):
+    (folder / "films/c.png").write_bytes(b"not a picture")
+    bad = "films/x.png,covid,1,,\nfilms/c.png,,1,,\nfilms/c.png,covid,1,old,\nfilms/a.png,normal,9,,\nfilms/c.png,covid,1.2E+15,,\nfilms/c.png,covid,1,,\n"
+    with pytest.raises(DataError) as error:
+        load_films(manifest(folder, CLEAN + bad))
+    causes = ["is no file", "label is missing", "no number", "already on line 2", "rounded", "not DICOM, PNG or JPEG"]
+    for number, (line, cause) in enumerate(zip(str(error.value).splitlines()[1:], causes, strict=True), 4):
+        assert line.startswith(f"  line {number}: ")
+        assert cause in line
+
+
+def test_a_patient_may_not_be_in_two_splits(folder):
+    with pytest.raises(DataError, match="line 3: its patient is in the train split on line 2"):
+        load_films(
+            manifest(folder, "path,label,patient,split\nfilms/a.png,covid,007,train\nfilms/b.png,covid,7,test\n")
+        )
+
+
+def test_class_folders_take_the_patient_from_the_dicom_and_cache_privately(tmp_path):
+    for label, name in (("Normal", "1"), ("mpox", "1"), ("mpox", "2")):
+        (tmp_path / label).mkdir(exist_ok=True)
+        (tmp_path / label / name).write_bytes(forms.dicom(forms.sample(), PatientID=f"P{name}", PatientAge="009Y"))
+    films = load_films(tmp_path)
+    assert [(film.label, film.patient, film.child) for film in films] == [
+        ("normal", "P1", True),
+        ("mpox", "P1", True),
+        ("mpox", "P2", True),
+    ]
+    assert stat.S_IMODE(cache_folder().stat().st_mode) == 0o700
+    assert {stat.S_IMODE(film.entry.stat().st_mode) for film in films} == {0o600}
+    written = [film.entry.stat().st_mtime_ns for film in films]
+    (tmp_path / "mpox/2").write_bytes(forms.dicom(forms.sample(), PatientID="P3"))
+    again = load_films(tmp_path)
+    assert [film.entry.stat().st_mtime_ns for film in again[:2]] == written[:2]
+    assert again[2].patient == "P3"
+
+
+def test_the_split_is_fixed_for_good():
+    """Stored checkpoints were trained by it: a change would put their training patients in the test split."""
+    assert "".join(split_of(f"p{number}")[:2] for number in range(12)) == "trtetrtrtrtrtrtrtrtrtrtr"
+    splits = [split_of(f"patient {number}") for number in range(4000)]
+    assert [splits.count(name) / 4000 for name in ("train", "validation", "test")] == pytest.approx(
+        [0.7, 0.15, 0.15], abs=0.02
+    )
+
+
+@given(st.integers(1, 10**9))
+def test_a_spreadsheet_cannot_move_a_patient(number):
+    assert split_of(f"00{number}") == split_of(str(number))
+
+
+def test_a_film_of_an_unknown_patient_is_never_tested_on_and_copies_are_not_trained_on(folder):
+    (folder / "films/a.png").write_bytes(forms.png(forms.sample()))
+    (folder / "films/b.png").write_bytes(forms.pillow(forms.eight_bit(forms.sample((300, 280))) // 2, "JPEG"))
+    films = load_films(
+        manifest(
+            folder, "path,label,patient,split\nfilms/a.png,covid,1,test\nfilms/b.png,covid,,\nfilms/c.png,covid,,\n"
+        )
+    )
+    assert [film.split for film in films] == ["test", "train", "train"]
+    assert training_films(films) == films[2:]
+
+
+def test_only_contrasts_inside_a_source_are_learned(folder):
+    one = load_films(manifest(folder, CLEAN))[0]
+    kinds = [("a", "covid", "AP")] * 5 + [("b", "normal", "PA")] * 90 + [("b", "pneumonia", "AP")] * 90
+    films = with_contrast([replace(one, source=source, label=label, view=view) for source, label, view in kinds])
+    assert {film.source for film in films} == {"b"}
+    priors = log_priors(films, np.eye(3)[[1] * 90 + [2] * 90])
+    assert (priors[:, 0] == RULED_OUT).all()
+    assert np.exp(priors[0, 1:]) == pytest.approx([92.5 / 95, 2.5 / 95])  # the view already gives the label away
