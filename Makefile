@@ -34,17 +34,15 @@ stubs: .venv/.dev
 # A finished run is kept and an interrupted one resumes, so both of these can be run again.
 starter: .venv/.dev
 	$(BIN)/lungate train lung-unet --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/lung-unet
-	$(BIN)/lungate train lung-unet-fine --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --init $(RUNS)/lung-unet \
-		--out $(RUNS)/lung-unet-fine
 	for recipe in $(CLASSIFIERS) $(RANDGANS); do \
-		$(BIN)/lungate train $$recipe --data "$(DATA)" --segmenter $(RUNS)/lung-unet-fine --out $(RUNS)/$$recipe || exit; done
-	$(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet-fine $(CLASSIFIERS) $(RANDGANS)) \
+		$(BIN)/lungate train $$recipe --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
+	$(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet $(CLASSIFIERS) $(RANDGANS)) \
 		--data "$(DATA)" --repository $(REPOSITORY) --name starter-1
 
 unseen: .venv/.dev
 	for recipe in $(CLASSIFIERS); do $(BIN)/lungate train $$recipe --data "$(DATA)" \
-		--segmenter $(RUNS)/lung-unet-fine --set without_sources=$(UNSEEN) --out $(RUNS)/unseen-$$recipe || exit; done
-	test -d $(RUNS)/unseen || $(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet-fine $(CLASSIFIERS:%=unseen-%) $(RANDGANS)) \
+		--set without_sources=$(UNSEEN) --out $(RUNS)/unseen-$$recipe || exit; done
+	test -d $(RUNS)/unseen || $(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet $(CLASSIFIERS:%=unseen-%) $(RANDGANS)) \
 		--data "$(DATA)" --repository $(RUNS)/unseen --name unseen
 	$(BIN)/lungate evaluate --repository $(RUNS)/unseen --data "$(DATA)" --unseen $(UNSEEN)
 

@@ -23,7 +23,7 @@ KNOWN = ("normal", "pneumonia")
 @click.command(help=__doc__)
 @data_option()
 @click.option(
-    "--runs", type=EXISTING, default="runs", help="Holds lung-unet-fine, and randgan- and anogan- runs of each class."
+    "--runs", type=EXISTING, default="runs", help="Holds lung-unet, and randgan- and anogan- runs of each class."
 )
 @click.option("--negatives", default=120, help="Drawn at random, since the search is slow.")
 @click.option("--split", default="test")
@@ -32,7 +32,7 @@ def main(data, runs, negatives, split):
     adults = [film for film in load_films(data) if film.split == split and not film.child]
     films = [film for film in adults if film.label == "covid"]
     films += random.Random(0).sample([film for film in adults if film.label in KNOWN], negatives)
-    crops, positive = Crops(films, runs / "lung-unet-fine"), np.array([film.label == "covid" for film in films])
+    crops, positive = Crops(films, runs / "lung-unet"), np.array([film.label == "covid" for film in films])
     estimate = Bootstrap([film.group for film in films])
     print(f"{positive.sum()} COVID films and {negatives} others")
     for family in ("randgan", "anogan"):
@@ -48,7 +48,8 @@ def main(data, runs, negatives, split):
         each = (time.perf_counter() - started) / len(films)
         ours, theirs = (auc(scores, positive, ~positive) for scores in (encoded, searched))
         print(
-            f"{family}: encoder {show(estimate(ours))}; search {show(estimate(theirs))}, at {1000 * each:.0f} ms a film in batches of 32"
+            f"{family}: encoder {show(estimate(ours))}; search {show(estimate(theirs))}, "
+            f"at {1000 * each:.0f} ms a film in batches of 32"
         )
         print(
             f"  encoder less search: {show(estimate(lambda weights, a=ours, b=theirs: a(weights) - b(weights)))}",

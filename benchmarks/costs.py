@@ -48,7 +48,8 @@ def scaling(films):
                 after - earlier for after, earlier in zip(_seconds(server), before, strict=True)
             )
             print(
-                f"{count} core(s), compressed: {rates[-1]} films/s; decoding and networks take {(decoders + networks) / (ours + decoders):.0%}"
+                f"{count} core(s), compressed: {rates[-1]} films/s; "
+                f"decoding and networks take {(decoders + networks) / (ours + decoders):.0%}"
             )
     psutil.Process().cpu_affinity(allowed)
     print(f"  two cores give {rates[1] / rates[0]:.2f}x one")
@@ -93,7 +94,8 @@ def large_folder(films, folder, count):
                 command.process.wait(2)
         rate = command.log.count('"screened"') / (time.perf_counter() - started)
     print(
-        f"A folder of {count}: {rate:.1f} films/s; {sizes[len(sizes) // 10 + 1]:.0f} MB early, and {max(sizes):.0f} MB at most"
+        f"A folder of {count}: {rate:.1f} films/s; "
+        f"{sizes[len(sizes) // 10 + 1]:.0f} MB early, and {max(sizes):.0f} MB at most"
     )
 
 

@@ -44,7 +44,8 @@ def main(data, count, split, repository):
     print("| Form | 95th percentile | Largest | Allowed |\n|---|---|---|---|")
     for name, column in zip(writers, found.T, strict=True):
         print(
-            f"| {name} | {np.percentile(column, 95):.4f} | {column.max():.4f} | {0.02 if name in forms.LOSSLESS else 0.05} |"
+            f"| {name} | {np.percentile(column, 95):.4f} | {column.max():.4f} | "
+            f"{0.02 if name in forms.LOSSLESS else 0.05} |"
         )
 
 

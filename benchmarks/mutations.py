@@ -35,7 +35,8 @@ def main(count, also):
     slowest = max(load.calls, key=lambda call: call.ended - call.started)
     print(Counter(str(call.answer.reason_code or "screened") for call in load.calls).most_common())
     print(
-        f"Slowest: {slowest.ended - slowest.started:.2f} s (seed {slowest.film}). Largest process: {max(peaks.values()):.0f} MB."
+        f"Slowest: {slowest.ended - slowest.started:.2f} s (seed {slowest.film}). "
+        f"Largest process: {max(peaks.values()):.0f} MB."
     )
 
 

@@ -55,7 +55,8 @@ def summarise(rows, out):
         ratios = {kind: rate / best[theirs][kind] for kind, rate in best[ours].items()}
         dicom = statistics.geometric_mean([ratios[kind] for kind in files.DICOM_KINDS if kind in ratios] or [np.nan])
         print(
-            f"{ours}: {dicom:.2f}x {theirs} over the DICOM syntaxes; least, {min(ratios.values()):.2f}x on {min(ratios, key=ratios.get)}"
+            f"{ours}: {dicom:.2f}x {theirs} over the DICOM syntaxes; "
+            f"least, {min(ratios.values()):.2f}x on {min(ratios, key=ratios.get)}"
         )
     figure = Figure((9, 3.6), layout="constrained")
     axes, colours = figure.subplots(), dict(zip(CONTENDERS, ("#b8c2cc", "#75838f", "#0b5c8a", "#62b0d9"), strict=True))

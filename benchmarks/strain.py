@@ -36,7 +36,8 @@ def overload(seconds):
         served = server.metric("lungate_requests_total", outcome="screened") - before
         codes = Counter(each.code().name for each in calls)
     print(
-        f"Peak {peak} films/s. Offered {len(calls) / elapsed:.0f}/s, it served {served / elapsed:.1f}/s in {memory:.0f} MB: {dict(codes)}"
+        f"Peak {peak} films/s. Offered {len(calls) / elapsed:.0f}/s, "
+        f"it served {served / elapsed:.1f}/s in {memory:.0f} MB: {dict(codes)}"
     )
     print(f"  the gateway had {busy / elapsed:.2f} cores, and the client the rest")
 

@@ -60,7 +60,8 @@ def test_a_manifest_as_spreadsheets_save_it(folder, text):
 
 def test_bad_rows_are_reported_together_by_line(folder):
     (folder / "films/c.png").write_bytes(b"not a picture")
-    bad = "films/x.png,covid,1,,\nfilms/c.png,,1,,\nfilms/c.png,covid,1,old,\nfilms/a.png,normal,9,,\nfilms/c.png,covid,1.2E+15,,\nfilms/c.png,covid,1,,\n"
+    bad = "films/x.png,covid,1,,\nfilms/c.png,,1,,\nfilms/c.png,covid,1,old,\nfilms/a.png,normal,9,,\n"
+    bad += "films/c.png,covid,1.2E+15,,\nfilms/c.png,covid,1,,\n"
     with pytest.raises(DataError) as error:
         load_films(manifest(folder, CLEAN + bad))
     causes = ["is no file", "label is missing", "no number", "already on line 2", "rounded", "not DICOM, PNG or JPEG"]

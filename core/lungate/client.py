@@ -69,7 +69,7 @@ class Client:
 
         try:
             for index, answer in enumerate(self._stub.ScreenStream(messages(), metadata=self._metadata)):
-                yield refused.pop(index, None) or wire.result_from_wire(answer.result)
+                yield refused.pop(index) if index in refused else wire.result_from_wire(answer.result)
         except grpc.RpcError as error:
             raise GatewayError(self.address, error) from error
 

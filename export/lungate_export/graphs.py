@@ -3,6 +3,7 @@
 import logging
 import warnings
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -34,7 +35,8 @@ def to_onnx(model: Model, size: int) -> onnx.ModelProto:
     assert program
     graph = program.model_proto
     # The exporter notes the source file behind each node, paths and all.
-    for part in (graph.graph, *graph.graph.node, *graph.graph.initializer, *graph.graph.value_info):
+    parts: list[Any] = [graph.graph, *graph.graph.node, *graph.graph.initializer, *graph.graph.value_info]
+    for part in parts:
         del part.metadata_props[:]
     return graph
 

@@ -54,7 +54,7 @@ def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> R
 
 
 def quantise(file: Path, images: Sequence[Array]) -> bytes:
-    """Fixed ranges, so that a film's answer is the same in any batch. 7-bit weights, which cannot overflow without VNNI."""
+    """Fixed ranges give one answer in any batch. 7-bit weights cannot overflow on a processor without VNNI."""
 
     class Films(quantization.CalibrationDataReader):  # type: ignore[misc]
         feeds = iter([{"image": image[None]} for image in images])

@@ -97,7 +97,7 @@ class _Status:
     """Health follows the backend."""
 
     def __init__(self, rollout: Rollout, metrics: Metrics) -> None:
-        self.health = health.aio.HealthServicer()  # type: ignore[attr-defined]
+        self.health = health.aio.HealthServicer()
         self.serving = self._leaving = False
         self._rollout, self._metrics = rollout, metrics
         self._told: bool | None = None

@@ -8,13 +8,13 @@ from lungate.imaging.picture import Array
 
 
 def placement(
-    rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float, mirror: bool = True
+    rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float
 ) -> Array:
     """An affine map that turns, scales, stretches, shifts and perhaps mirrors a square."""
     angle = np.radians(rng.uniform(-degrees, degrees))
     scale = np.exp(rng.uniform(*np.log(zoom)) + np.log(zoom[1]) * rng.uniform(-0.5, 0.5, 2))
     linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale
-    linear[0] *= rng.choice([-1, 1]) if mirror else 1
+    linear[0] *= rng.choice([-1, 1])
     middle = np.full(2, (size - 1) / 2)
     return np.column_stack([linear, middle - linear @ middle + size * rng.uniform(-shift, shift, 2)])
 
@@ -49,7 +49,7 @@ def retone(rng: Generator, pixels: Array, strength: float = 1.0) -> Array:
 def consolidate(rng: Generator, pixels: Array, lungs: Array) -> Array:
     """Whiten part of the lungs, as dense disease does, so that a mask learns not to stop at it."""
     size = len(pixels)
-    where = np.clip(smooth_noise(rng, size, rng.integers(3, 7)) + rng.uniform(-0.4, 0.9), 0, 1)
+    where = np.clip(smooth_noise(rng, size, int(rng.integers(3, 7))) + rng.uniform(-0.4, 0.9), 0, 1)
     weight = cv2.blur(lungs, (7, 7)) * where * rng.uniform(0.5, 0.95)
     tissue = np.quantile(pixels[::4, ::4], rng.uniform(0.6, 0.85))
     return (pixels + weight * np.maximum(tissue - pixels, 0)).astype(np.float32)

@@ -32,7 +32,7 @@ def _shapes(rng: Generator, film: Array) -> Array:
             cv2.rectangle(canvas, (centre - radii).tolist(), (centre + radii).tolist(), shade, -1)
     if rng.random() < 0.4:  # bodies are symmetrical, so symmetry must not be enough
         canvas[:, size // 2 :] = canvas[:, : size // 2][:, ::-1]
-    texture = smooth_noise(rng, size, rng.integers(4, 60)) * rng.uniform(0, 30)
+    texture = smooth_noise(rng, size, int(rng.integers(4, 60))) * rng.uniform(0, 30)
     return cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 4)) + texture
 
 

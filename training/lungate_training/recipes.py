@@ -15,12 +15,6 @@ def lung_unet() -> Recipe:
     return Recipe(name="lung-unet", model=model, steps=2200, learning_rate=4e-3, weight_decay=0.02)
 
 
-def lung_unet_fine() -> Recipe:
-    """A short, gentle second stage for lung-unet, given as --init."""
-    model = SegmenterConfig(unseen_kinds=("hand",), gentle=True)
-    return Recipe(name="lung-unet-fine", model=model, steps=500, learning_rate=2e-3, weight_decay=0.02, seed=1)
-
-
 def resnet18() -> Recipe:
     """ResNet-18 without its last stage. It sees no COVID film, and its features serve the anomaly score."""
     model = ClassifierConfig(backbone=Backbone(name="resnet18.tv_in1k", stages=4), size=128, blind_to_lookalikes=True)
@@ -59,7 +53,6 @@ def anogan_pneumonia() -> Recipe:
 
 _ALL = (
     lung_unet,
-    lung_unet_fine,
     resnet18,
     mobilenet,
     randgan_normal,

@@ -106,7 +106,7 @@ class Objective(nn.Module):
 
     def __init__(self, model: Model) -> None:
         super().__init__()
-        self.model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.model = model.to(memory_format=torch.channels_last)
 
     def forward(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
         return self.model.losses(batch, progress)

@@ -107,7 +107,7 @@ def _decode(dataset: Dataset, photometric: str) -> Decoded:
             raise Refusal(Reason.TRUNCATED, CUT_SHORT)
         if len(dataset.PixelData) >= needed + min(shape) * dataset.BitsAllocated // 8:
             raise Refusal(Reason.CORRUPT, "there is more pixel data than Rows and Columns account for")
-        values, _ = get_decoder(syntax).as_array(dataset, index=0, view_only=True, correct_unused_bits=False)
+        values, _ = get_decoder(syntax).as_array(dataset, index=0, view_only=True, correct_unused_bits=False)  # type: ignore[arg-type]
         return Decoded(values.astype(values.dtype.newbyteorder("="), copy=False), exact=True)
     stream = next(generate_frames(dataset.PixelData, number_of_frames=1))
     if syntax != uid.RLELossless:

@@ -33,7 +33,7 @@ def command(
 ) -> None:
     """Refit fusion, calibration and thresholds to a site's labelled films, as a new release. The networks stay.
 
-    The films' test split is left alone, for `audit` and `release promote`. With --prevalence alone, no films are needed.
+    The test split is left for `audit` and `release promote`. --prevalence alone needs no films.
     """
     if not data and (sensitivity or not prevalence):
         raise click.UsageError("Give --data, or --prevalence alone.")

@@ -218,6 +218,7 @@ def _worse(repository: Repository, live: Release, candidate: Release, data: Path
     differences = comparing.compare(repository, live, candidate, load_films(data), split)
     for each in differences:
         click.echo(
-            f"  {each.figure:18} {each.live:.3f} -> {each.candidate:.3f}, a change of {show(each.change)}{'  worse' * each.worse}"
+            f"  {each.figure:18} {each.live:.3f} -> {each.candidate:.3f}, "
+            f"a change of {show(each.change)}{'  worse' * each.worse}"
         )
     return [each.figure.replace("_", " ") for each in differences if each.worse]

@@ -26,7 +26,7 @@ def make_capture(source: Dataset, result: Result) -> bytes:
         study_instance_uid=source.StudyInstanceUID,
         **series(9002, "overlay"),
     )
-    capture.PatientOrientation = ""  # it lies as the film was sent, which may be rotated
+    capture.PatientOrientation = []  # it lies as the film was sent, which may be rotated
     capture.ImageType, capture.BodyPartExamined = ["DERIVED", "SECONDARY"], "CHEST"
     capture.ImageComments, capture.BurnedInAnnotation = RESEARCH, "NO"  # its words name no patient
     film = Dataset()

@@ -31,7 +31,8 @@ def list_(settings: BridgeSettings, everything: bool, as_json: bool) -> None:
         result = row["result"] or {}
         limits |= dict.fromkeys(result.get("limits", ()))
         note = row["error"] or result.get("decision") or result.get("reason", "")
-        line = f"{row['id']:6}  {row['state']:8}  {datetime.fromtimestamp(row['received']):%F %T}  {row['instance_uid']!r}  {note}"
+        received = f"{datetime.fromtimestamp(row['received']):%F %T}"
+        line = f"{row['id']:6}  {row['state']:8}  {received}  {row['instance_uid']!r}  {note}"
         click.echo(json.dumps(row) if as_json else line)
     if limits and not as_json:
         click.echo("\n".join(["", *limits]))

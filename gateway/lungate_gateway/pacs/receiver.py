@@ -56,11 +56,11 @@ class Receiver:
         self.entity = application_entity(settings.ae_title)
         self.entity.require_calling_aet, self.entity.require_called_aet = list(settings.callers), True
         self.entity.add_supported_context(_VERIFICATION)
-        # Every class is taken, or a PACS would offer what we refuse for ever. Uncompressed comes first, to lose nothing.
+        # Every class is taken, or a PACS would offer it for ever. Uncompressed comes first, to lose nothing.
         readable = list(dict.fromkeys([uid.ExplicitVRLittleEndian, *SYNTAXES]))
         for context in AllStoragePresentationContexts:
             kind = context.abstract_syntax
-            self.entity.add_supported_context(str(kind), readable if kind in _FILMS else ALL_TRANSFER_SYNTAXES)  # type: ignore[arg-type]
+            self.entity.add_supported_context(str(kind), readable if kind in _FILMS else ALL_TRANSFER_SYNTAXES)
 
     def start(self) -> int:
         """Returns the port."""
@@ -74,9 +74,12 @@ class Receiver:
 
     def _on_store(self, event: Any) -> int:
         try:
-            receipt = self._receive(event.encoded_dataset()) if event.request.AffectedSOPClassUID in _FILMS else (
-                "own" if is_ours(event.request.AffectedSOPInstanceUID) else "other"
-            )  # fmt: skip
+            if is_ours(event.request.AffectedSOPInstanceUID):
+                receipt = "own"
+            elif event.request.AffectedSOPClassUID in _FILMS:
+                receipt = self._receive(event.encoded_dataset())
+            else:
+                receipt = "other"
         except Refusal as refusal:
             receipt = "unreadable"
             log.warning("refused a film", extra=fields(cause=refusal.words))
@@ -99,7 +102,7 @@ class Receiver:
                 raise
             likeness = b""  # such as a lateral view, which is owed a "not screened" report
         dataset = pydicom.dcmread(io.BytesIO(film))
-        if is_ours(dataset.get("SOPInstanceUID", "")) or dataset.get("Manufacturer") == "Lungate":
+        if dataset.get("Manufacturer") == "Lungate":  # ours, under a UID that the PACS gave it
             return "own"
         if not (dataset.get("StudyInstanceUID") and dataset.get("SOPInstanceUID")):
             raise Refusal(Reason.CORRUPT, "the film has no study or instance UID, so a result would have nowhere to go")

@@ -47,7 +47,8 @@ def list_accounts(settings: WebSettings) -> None:
     """Show the accounts, and which are waiting."""
     for account in Accounts(settings.state, create=False).everyone():
         click.echo(
-            f"{'approved' if account.approved else 'waiting ':8}  {account.accepted_terms}  {account.email}  {account.name!r}"
+            f"{'approved' if account.approved else 'waiting':8}  {account.accepted_terms}  "
+            f"{account.email}  {account.name!r}"
         )
 
 

@@ -8,7 +8,7 @@ import click
 from lungate.commands.options import data_option, release_option, repository_option, split_option
 from lungate.files import write_atomically
 from lungate_training.data.films import load_films
-from lungate_training.evaluation.figures import figures
+from lungate_training.evaluation.figures import Figures, figures
 from lungate_training.evaluation.measure import measure, open_pipeline
 from lungate_training.evaluation.report import report, worst_mistakes
 from lungate_training.evaluation.shortcuts import shortcuts
@@ -36,7 +36,7 @@ def command(
     out.parent.mkdir(parents=True, exist_ok=True)
     pipeline, films = open_pipeline(repository, release), load_films(data)
     sheet, described = measure(pipeline, films, split)
-    found = figures(sheet) | {"split": described, "shortcuts": shortcuts(sheet, films)}
+    found: Figures = figures(sheet) | {"split": described, "shortcuts": shortcuts(sheet, films)}
     page = report(found, sheet, worst_mistakes(pipeline, sheet, mistakes) if mistakes else [])
     write_atomically(out, page.encode(errors="replace"), mode=0o600 if mistakes else 0o666)
     write_atomically(out.with_suffix(".json"), json.dumps(found, indent=2).encode())

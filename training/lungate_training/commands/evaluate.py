@@ -11,7 +11,7 @@ from rich.table import Table
 from lungate.commands.options import EXISTING, data_option, release_option, repository_option, split_option
 from lungate.result import NOTICE
 from lungate_training.data.films import load_films
-from lungate_training.evaluation.figures import figures
+from lungate_training.evaluation.figures import Figures, figures
 from lungate_training.evaluation.measure import gate_figures, measure, open_pipeline
 from lungate_training.evaluation.tables import tables
 from lungate_training.evaluation.unseen import unseen
@@ -43,13 +43,13 @@ def command(
     """Measure a release on labelled films, through the serving pipeline."""
     pipeline, films = open_pipeline(repository, release), load_films(data)
     if sources:
-        found = {"release": pipeline.release.name, "split": f"the {half} half"}
-        found |= {"unseen": unseen(pipeline, films, sources.split(","), half)}  # type: ignore[dict-item]
+        found: Figures = {"release": pipeline.release.name, "split": f"the {half} half"}
+        found |= {"unseen": unseen(pipeline, films, sources.split(","), half)}
     else:
         sheet, described = measure(pipeline, films, split)
         found = figures(sheet) | {"split": described}
     if not_frontal:
-        found |= {"gate": gate_figures(pipeline, load_films(not_frontal))}  # type: ignore[dict-item]
+        found |= {"gate": gate_figures(pipeline, load_films(not_frontal))}
     if as_json:
         click.echo(json.dumps(found, indent=2))
         return

@@ -86,7 +86,7 @@ def load_films(origin: Path) -> list[Film]:
 def _decode(films: Sequence[Film]) -> dict[str, Refusal]:
     if not films:
         return {}
-    refusals = {}
+    refusals: dict[str, Refusal] = {}
 
     def fill(film: Film) -> None:
         try:

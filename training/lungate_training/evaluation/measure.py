@@ -22,7 +22,8 @@ def open_pipeline(root: Path | None, name: str | None) -> Pipeline:
 
 def default_split(releases: Sequence[Release], films: Sequence[Film]) -> str:
     """The test split if a release was fitted on any of these sources, and else every film."""
-    counts = [part.films for release in releases for part in (release.calibration, *release.models.files)]
+    counts = [release.calibration.films for release in releases]
+    counts += [model.films for release in releases for model in release.models.files]
     return "test" if {source for count in counts for source in count} & {film.source for film in films} else "all"
 
 

@@ -160,7 +160,8 @@ def _leave_source_out(sheet: Sheet) -> Figures:
     falls = after["value"] < before["value"] - 0.1
     words = (
         f"A new head on the release's features has an AUC of {show(before)} on sources that it learned from, "
-        f"and {show(after)} on sources left out. {'Training across these sources learns the source.' if falls else 'It carries over.'}"
+        f"and {show(after)} on sources left out. "
+        + ("Training across these sources learns the source." if falls else "It carries over.")
     )
     return _verdict(FAIL if falls else PASS, words, auc=after, auc_seen=before, sources=each)
 

@@ -56,7 +56,7 @@ def auc(scores: Array, positive: Array, negative: Array, strata: Array | None = 
             below = np.pad(np.cumsum(weights[:, theirs], 1), ((0, 0), (1, 0)))
             beaten = (
                 sum(below[:, np.searchsorted(scores[theirs], scores[ours], side)] for side in ("left", "right")) / 2
-            )  # type: ignore[call-overload]
+            )
             won += (weights[:, ours] * beaten).sum(1)
             pairs += weights[:, ours].sum(1) * below[:, -1]
         return won / pairs

@@ -37,14 +37,13 @@ class SegmenterConfig(Config):
     size: int = 160
     widths: tuple[int, ...] = (64, 48, 32, 16)  # the decoder's, from coarse to fine
     unseen_kinds: tuple[str, ...] = ()  # of not-frontal pictures, kept out to test the gate on
-    gentle: bool = False  # show outlined films nearly as they are, to settle the edges of a trained model
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Segmenter":
         return Segmenter(self, pretrained)
 
     def lessons(self, material: Material) -> Lessons:
         others = [film for film in material.not_frontal if film.label not in self.unseen_kinds]
-        return Lessons([*material.films, *others], _Batches(material.films, others, self.size, self.gentle))
+        return Lessons([*material.films, *others], _Batches(material.films, others, self.size))
 
 
 class Segmenter(Model):
@@ -95,12 +94,12 @@ class Segmenter(Model):
 class _Batches:
     """Five eighths outlined films; the rest teach the gate alone, and skip the decoder."""
 
-    def __init__(self, films: Sequence[Film], others: Sequence[Film], size: int, gentle: bool) -> None:
-        self.films, self.others, self.size, self.gentle = films, others, size, gentle
+    def __init__(self, films: Sequence[Film], others: Sequence[Film], size: int) -> None:
+        self.films, self.others, self.size = films, others, size
         self.outlined = [film for film in films if film.mask]
         if not self.outlined:
             raise LungateError("a segmenter needs lung masks, and no training film has one in a 'mask' column")
-        self.outlined_chances = balanced([film.source for film in self.outlined], 0.7 if gentle else 0.4)
+        self.outlined_chances = balanced([film.source for film in self.outlined], 0.4)
         self.film_chances = balanced([(film.source, film.label, bool(film.mask)) for film in films], 0.7)
         # A lateral view is the stranger that most resembles a frontal one, and the one most often sent.
         weights = balanced([film.label for film in others], 0.5) * [1 + 2 * _is_lateral(film) for film in others]
@@ -115,12 +114,9 @@ class _Batches:
     def _outlined(self, rng: Generator, film: Film) -> dict[str, Any]:
         picture = film.picture()
         pixels, lungs = picture.pixels, film.lungs(picture)
-        if self.gentle and rng.random() < 0.85:
-            matrix = augment.placement(rng, SIZE, degrees=3, zoom=(0.96, 1.04), shift=0.02, mirror=False)
-            image = standardise(augment.warp(augment.retone(rng, pixels, 0.3), matrix, None), self.size)
-        else:
-            pixels = augment.consolidate(rng, pixels, lungs) if rng.random() < 0.3 else pixels
-            image, matrix = self._vary(rng, pixels, gate.Pose())
+        if rng.random() < 0.3:
+            pixels = augment.consolidate(rng, pixels, lungs)
+        image, matrix = self._vary(rng, pixels, gate.Pose())
         lungs = resize(augment.warp(lungs, matrix), (self.size, self.size))
         return {"image": image, "verdict": 0, "lungs": lungs, "style": MASK_STYLES.index(film.mask_style)}
 
