@@ -47,6 +47,7 @@ def manifest(folder, text):
         .replace("covid", "COVID-19")
         .replace(",F", ",female"),
         CLEAN.replace("8,,M", "8,N/A,M"),
+        CLEAN.replace(",7,", ",7.0,").replace("45.5", "4.55E+01").replace("normal", "Normal."),
     ],
 )
 def test_a_manifest_as_spreadsheets_save_it(folder, text):

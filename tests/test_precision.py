@@ -40,7 +40,11 @@ def test_int8_is_the_same_in_any_batch_and_cannot_overflow(site):
 def test_changed_decisions_and_a_lower_auc_count_as_harm(data, pipeline, tmp_path):
     rows = films.rows(data, "validation")
     chosen = load_films(
-        films.write_manifest(tmp_path / "m.csv", [row for row in rows if row["label"] == "covid"][:10] + [row for row in rows if row["label"] != "covid"][:20])
+        films.write_manifest(
+            tmp_path / "m.csv",
+            [row for row in rows if row["label"] == "covid"][:10]
+            + [row for row in rows if row["label"] != "covid"][:20],
+        )
     )
     flipped = pipeline.release.fusion.model_copy(update={"weights": -pipeline.release.fusion.weights})
     good, bad = (

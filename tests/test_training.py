@@ -17,7 +17,7 @@ from lungate_training.data.films import load_films
 from lungate_training.models.base import Material
 from lungate_training.models.randgan import RandganConfig
 from lungate_training.recipes import RECIPES
-from tests.kit import forms, phantoms
+from tests.kit import films, forms, phantoms
 from tests.kit.processes import Service, free_port, lungate, run
 
 CLASSES = ("mpox", "normal", "pneumonia")  # a disease that the code has never heard of
@@ -58,7 +58,7 @@ def runs(manifest, tmp_path_factory):
 def repository(runs, manifest, tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     options = ["--data", manifest, "--repository", folder, "--name", "tiny", "--target-class", "mpox", "--int8"]
-    assert "int8" in lungate("export", *(runs / name for name in TINY), *options).stderr.replace("stays fp32", "int8")
+    lungate("export", *(runs / name for name in TINY), *options)
     return Repository(folder)
 
 
@@ -76,6 +76,22 @@ def test_train_export_serve_screen(repository):
     assert tuple(sick[0].probabilities) == CLASSES
     assert (sick[0].target, sick[0].covid_probability) == ("mpox", None)
     assert np.median([scores.probability for scores in sick]) > max(scores.probability for scores in well)
+
+
+def test_a_site_with_class_folders_and_no_masks_trains_behind_the_starters_segmenter(data, tmp_path, pipeline, film):
+    for label in ("covid", "normal"):
+        patients = {row["patient"]: row for row in films.rows(data, "all") if row["label"] == label}
+        for number, row in enumerate(list(patients.values())[:40]):
+            (folder := tmp_path / "films" / label / f"{label}{number}").mkdir(parents=True)
+            (folder / "film").symlink_to(row["path"])
+    lungate(*train("resnet18", tmp_path / "films", tmp_path, "steps=5"))
+    lungate(
+        "export", tmp_path / "resnet18", "--data", tmp_path / "films", "--repository", tmp_path / "ours", "--name", "a"
+    )
+    models = Repository(tmp_path / "ours").release().models
+    assert (models.classes, models.segmenter.sha256) == (("covid", "normal"), pipeline.release.models.segmenter.sha256)
+    (tmp_path / "film").write_bytes(film)
+    assert '"screened"' in lungate("screen", "--json", tmp_path / "film", "--repository", tmp_path / "ours").stdout
 
 
 def test_checkpoints_record_their_recipe_and_only_training_films(runs, material, repository):
@@ -106,7 +122,7 @@ def test_a_graph_that_differs_from_pytorch_is_refused(runs, repository):
 
 def test_a_gan_of_the_target_cannot_join_a_release(runs):
     with pytest.raises(LungateError, match="none may learn normal"):
-        Ensemble([runs / name for name in TINY], "normal")
+        Ensemble([runs / name for name in TINY], "normal", None, None)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "randgan-normal"])

@@ -12,7 +12,7 @@ from lungate.release import Release
 from lungate.result import PictureKind
 
 # Fixed scales, so that a clear film looks clear: stretching each map to its own peak would light up every film.
-_FULL_LOG_ODDS = 8.0
+_STRONG_LOG_ODDS = 8.0
 _FULL_RESIDUAL = 0.6
 
 
@@ -51,15 +51,15 @@ def png(levels: Array) -> bytes:
 
 def _activation(release: Release, evidence: Evidence) -> Array:
     """Where the target outweighs the classes that do not look like it."""
-    unlike = np.array([name not in (release.target, release.lookalike) for name in release.models.classes])
-    contrast = np.eye(len(unlike))[release.target_index] - (
-        unlike / unlike.sum() if unlike.any() else 1 - np.eye(2)[release.target_index]
-    )
+    classes = np.array(release.models.classes)
+    target = classes == release.target
+    unlike = ~target & ((classes != release.lookalike) | (len(classes) == 2))
+    contrast = target - unlike / unlike.sum()
     maps = [
         cv2.resize(np.tensordot(contrast @ weights, activation, 1), (CROP, CROP), interpolation=cv2.INTER_CUBIC)
         for weights, activation in zip(release.fusion.weights, evidence.activations, strict=True)
     ]
-    return evidence.crop.spread(np.clip(np.sum(maps, 0) / _FULL_LOG_ODDS, 0, 1))
+    return evidence.crop.spread(np.tanh(np.maximum(np.sum(maps, 0), 0) / _STRONG_LOG_ODDS))
 
 
 def _overlay(film: Array, mask: Array, heat: Array) -> bytes:

@@ -13,6 +13,7 @@ from lungate.release import ModelFile, Release
 from lungate.stored import NAME, Name, Stored
 
 SUFFIX = ".release.json"
+PACKAGED = Path(__file__).resolve().parent / "model_repository"
 S = TypeVar("S", bound=Stored)
 
 
@@ -32,12 +33,7 @@ class Deployment(Stored):
 
 def starter() -> Path:
     """The starter release: inside the package when installed from a wheel, else at the top of the checkout."""
-    package = Path(__file__).resolve().parent
-    return (
-        package / "model_repository"
-        if (package / "model_repository").is_dir()
-        else package.parents[1] / "model_repository"
-    )
+    return PACKAGED if PACKAGED.is_dir() else PACKAGED.parents[2] / PACKAGED.name
 
 
 @dataclass(frozen=True)

@@ -36,20 +36,24 @@ class Run:
 
 
 class Ensemble:
-    """Runs that belong together. Raises if they do not."""
+    """Runs that belong together. With no segmenter or no RANDGAN among them, it borrows those of `base`."""
 
-    def __init__(self, paths: Sequence[Path], target: str) -> None:
+    def __init__(self, paths: Sequence[Path], target: str, home: Repository, base: Models) -> None:
         runs = [Run(path, checkpoint.read_record(path)) for path in paths]
         segmenters, self.classifiers, self.randgans = (
             [run for run in runs if run.record.recipe.model.kind == kind]
             for kind in ("segmenter", "classifier", "randgan")
         )
-        if len(segmenters) != 1 or not self.classifiers or not self.randgans:
-            raise LungateError("a release needs one segmenter, at least one classifier and at least one RANDGAN")
-        self.segmenter, self.target, self.classes = segmenters[0], target, self.classifiers[0].record.classes
+        if len(segmenters) > 1 or not self.classifiers or (segmenters and not self.randgans):
+            raise LungateError(
+                "a release needs classifiers, and at most one segmenter, with RANDGANs trained behind it"
+            )
+        self.home, self.base, self.target, self.classes = home, base, target, self.classifiers[0].record.classes
+        self.segmenter = segmenters[0] if segmenters else None
+        self.segmenter_file = segmenters[0].path if segmenters else home.verified(base.segmenter)
         for run in self.classifiers + self.randgans:
-            if run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter.path):
-                raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter.path}")
+            if run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter_file):
+                raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter_file}")
         if any(run.record.classes != self.classes for run in self.classifiers):
             raise LungateError("the classifiers learned different classes")
         if target not in self.classes:
@@ -59,7 +63,7 @@ class Ensemble:
         self.labels = [
             model.label for run in self.randgans if isinstance(model := run.record.recipe.model, RandganConfig)
         ]
-        if target in self.labels or len(set(self.labels)) < len(self.labels):
+        if target in (self.labels or base.randgans) or len(set(self.labels)) < len(self.labels):
             raise LungateError(f"each RANDGAN must learn a class of its own, and none may learn {target}")
 
     @property
@@ -76,7 +80,7 @@ class Ensemble:
 
 def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository) -> Models:
     samples = sorted((film for film in films if not film.refusal), key=lambda film: film.digest)[:_PARITY_FILMS]
-    crops, names = Crops(samples, ensemble.segmenter.path), list[str]()
+    crops, names = Crops(samples, ensemble.segmenter_file), list[str]()
 
     def export(run: Run) -> ModelFile:
         log.info("Exporting %s", run.path)
@@ -92,11 +96,16 @@ def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository
         check_parity(name, model, scratch.model_file(staged), np.stack(images))
         return staged
 
+    def borrow(model: ModelFile) -> ModelFile:
+        names.append(model.name)
+        return stage(scratch, model, ensemble.home.verified(model).read_bytes())
+
+    borrowed = {} if ensemble.randgans else {label: borrow(model) for label, model in ensemble.base.randgans.items()}
     return Models(
         classes=ensemble.classes,
-        segmenter=export(ensemble.segmenter),
+        segmenter=export(ensemble.segmenter) if ensemble.segmenter else borrow(ensemble.base.segmenter),
         classifiers=tuple(map(export, ensemble.classifiers)),
-        randgans=dict(sorted(zip(ensemble.labels, map(export, ensemble.randgans), strict=True))),
+        randgans=borrowed or dict(sorted(zip(ensemble.labels, map(export, ensemble.randgans), strict=True))),
     )
 
 

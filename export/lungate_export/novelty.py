@@ -13,17 +13,15 @@ from lungate.release import Models
 from lungate_training.evaluation.cases import Case
 
 _DIMENSIONS = 64
-_RANDGAN_SHARE = 0.25
 
 
 def fit_anomaly(models: Models, target: str, train: Sequence[Case], validation: Sequence[Case]) -> Anomaly:
     blind = [index for index, model in enumerate(models.classifiers) if not model.saw(target)]
     member = blind[0] if blind else 0
-    by_class = {
-        label: _features([case for case in train if case.film.label == label], member) for label in models.randgans
-    }
-    if few := [label for label, features in by_class.items() if len(features) < 3]:
-        raise LungateError(f"the gate passed fewer than 3 training films of {', '.join(few)}")
+    labels = sorted(models.randgans, key=lambda label: label != "normal")
+    cases = {label: [case for case in train if case.film.label == label] for label in labels}
+    if not (by_class := {label: _features(own, member) for label, own in cases.items() if len(own) >= 3}):
+        raise LungateError(f"the anomaly score needs 3 training films of {' or '.join(cases)} that pass the gate")
     known = np.concatenate(list(by_class.values()))
     projection = PCA(max(1, min(_DIMENSIONS, len(known) // 4, known.shape[1])), random_state=0).fit(known).components_.T
     clouds = {label: _cloud(features @ projection) for label, features in by_class.items()}
@@ -35,7 +33,7 @@ def fit_anomaly(models: Models, target: str, train: Sequence[Case], validation: 
         np.stack([case.randgan_scores for case in usual]), anomaly.distances(_features(usual, member))
     )
     # Features that learned the target are no test of novelty, so RANDGAN then scores alone.
-    weights = np.array([_RANDGAN_SHARE, 1 - _RANDGAN_SHARE] if blind else [1, 0]) / (parts.std(0) + 1e-9)
+    weights = np.array([1, 1] if blind else [1, 0]) / (parts.std(0) + 1e-9)
     weights /= (parts @ weights).std() + 1e-9
     return anomaly.model_copy(
         update={"weights": weights.astype(np.float32), "offset": -float((parts @ weights).mean())}

@@ -13,18 +13,14 @@ from lungate.backends.local import LocalBackend, Session
 from lungate.errors import ReleaseError
 from lungate.files import checksum, write_atomically
 from lungate.release import ModelFile, Models, Release
-from lungate.repository import Deployment, Repository, starter
+from lungate.repository import PACKAGED, Deployment, Repository
 from lungate_export import triton_config
 
 
 @contextmanager
 def writing(repository: Repository) -> Iterator[None]:
     """One writer at a time. Readers need no lock."""
-    if (
-        repository.root.resolve() == starter()
-        and starter().parent.name == "lungate"
-        and (starter().parent / "cli.py").exists()
-    ):
+    if repository.root.resolve() == PACKAGED:
         raise ReleaseError("the starter inside the package is read-only: make your own with `lungate release init DIR`")
     repository.root.mkdir(parents=True, exist_ok=True)
     lock = os.open(repository.root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)

@@ -1,4 +1,4 @@
-"""Random changes that a scanner, a file format or a patient's position might make. None changes the label."""
+"""Random changes that a scanner, a file format or a patient's position might make. And two kinds of disease."""
 
 import cv2
 import numpy as np
@@ -7,9 +7,7 @@ from numpy.random import Generator
 from lungate.imaging.picture import Array
 
 
-def placement(
-    rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float
-) -> Array:
+def placement(rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float) -> Array:
     """An affine map that turns, scales, stretches, shifts and perhaps mirrors a square."""
     angle = np.radians(rng.uniform(-degrees, degrees))
     scale = np.exp(rng.uniform(*np.log(zoom)) + np.log(zoom[1]) * rng.uniform(-0.5, 0.5, 2))
@@ -51,7 +49,25 @@ def consolidate(rng: Generator, pixels: Array, lungs: Array) -> Array:
     size = len(pixels)
     where = np.clip(smooth_noise(rng, size, int(rng.integers(3, 7))) + rng.uniform(-0.4, 0.9), 0, 1)
     weight = cv2.blur(lungs, (7, 7)) * where * rng.uniform(0.5, 0.95)
-    tissue = np.quantile(pixels[::4, ::4], rng.uniform(0.6, 0.85))
+    return _whiten(pixels, weight, rng.uniform(0.6, 0.85))
+
+
+def haze(rng: Generator, pixels: Array, lungs: Array) -> Array:
+    """Faint, grainy patches, mostly low and to the sides of a lung crop, as in early pneumonia."""
+    size = len(pixels)
+
+    def noise(fewest: int, most: int) -> Array:
+        return smooth_noise(rng, size, int(rng.integers(fewest, most)))
+
+    down, across = np.linspace(-0.5, 0.5, size)[:, None], np.abs(np.linspace(-1, 1, size)) - 0.5
+    where = 0.6 * noise(4, 10) + rng.uniform(0, 1.2) * across + rng.uniform(0, 1.2) * down + rng.uniform(-0.1, 0.5)
+    grain = 1 + rng.uniform(0.1, 0.35) * noise(14, 30) + rng.uniform(0.05, 0.25) * noise(35, 70)
+    weight = cv2.blur(lungs, (9, 9)) * where.clip(0, 1) * grain * rng.uniform(0.3, 0.7)
+    return _whiten(pixels, weight.clip(0, 1), 0.85)
+
+
+def _whiten(pixels: Array, weight: Array, towards_quantile: float) -> Array:
+    tissue = np.quantile(pixels[::4, ::4], towards_quantile)
     return (pixels + weight * np.maximum(tissue - pixels, 0)).astype(np.float32)
 
 

@@ -1,12 +1,13 @@
 """The lungs of each training film, cut out once by a trained segmenter with the code that serving uses."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from lungate.backends.local import Session
 from lungate.errors import LungateError
 from lungate.files import write_atomically
 from lungate.imaging.lungs import CROP, clean_mask, crop_lungs, standardise
@@ -17,20 +18,28 @@ from lungate_training.data.films import Film
 
 
 class Crops:
+    """`segmenter` is a run, or a release's ONNX file."""
+
     def __init__(self, films: Sequence[Film], segmenter: Path | None) -> None:
         from lungate_training import checkpoint  # it knows every model, and they use this
 
         assert segmenter
-        key = checkpoint.checksum_of(segmenter)
+        key, folder = checkpoint.checksum_of(segmenter), cache_folder()
         names = (hashlib.sha256(f"{key} {film.digest}".encode()).hexdigest()[:32] for film in films)
-        folder = cache_folder()
         self._entries = [folder / f"{name}.crop" for name in names]
         missing = [(film, entry) for film, entry in zip(films, self._entries, strict=True) if not entry.exists()]
-        if missing:
-            model, record = checkpoint.load(segmenter)
-            if record.recipe.model.kind != "segmenter":
-                raise LungateError(f"{segmenter} is no segmenter")
-            _fill(model, record.recipe.model.size, missing)
+        if not missing:
+            return
+        if segmenter.suffix == ".onnx":
+            session = Session(segmenter)
+            _fill(missing, session.size, lambda images: [session(image)["masks"] for image in images])
+            return
+        model, record = checkpoint.load(segmenter)
+        if record.recipe.model.kind != "segmenter":
+            raise LungateError(f"{segmenter} is no segmenter")
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        model.to(device).to(memory_format=torch.channels_last).requires_grad_(False)
+        _fill(missing, record.recipe.model.size, lambda images: model(torch.tensor(images).to(device))[0].cpu().numpy())
 
     def __getitem__(self, index: int) -> tuple[Array, Array]:
         """The crop's pixels and its mask."""
@@ -38,16 +47,13 @@ class Crops:
         return pixels, mask
 
 
-@torch.inference_mode()
-def _fill(model: torch.nn.Module, size: int, missing: Sequence[tuple[Film, Path]]) -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+def _fill(missing: Sequence[tuple[Film, Path]], size: int, segment: Callable[[Array], Sequence[Array]]) -> None:
     starts = range(0, len(missing), 16)
     for start in track(starts, "Segmenting", len(starts)):
         films, entries = zip(*missing[start : start + 16], strict=True)
         pictures = [film.picture().pixels for film in films]
-        masks, _ = model(torch.from_numpy(np.stack([standardise(pixels, size) for pixels in pictures])).to(device))
-        for pixels, logits, entry in zip(pictures, masks.cpu().numpy(), entries, strict=True):
+        masks = segment(np.stack([standardise(pixels, size) for pixels in pictures]))
+        for pixels, logits, entry in zip(pictures, masks, entries, strict=True):
             crop = crop_lungs(pixels, clean_mask(logits[0]))
             levels = np.rint(np.clip([crop.pixels, crop.mask], 0, 1) * 65535).astype(np.uint16)
             write_atomically(entry, levels.tobytes(), mode=0o600, durable=False)

@@ -18,13 +18,13 @@ def lung_unet() -> Recipe:
 def resnet18() -> Recipe:
     """ResNet-18 without its last stage. It sees no COVID film, and its features serve the anomaly score."""
     model = ClassifierConfig(backbone=Backbone(name="resnet18.tv_in1k", stages=4), size=128, blind_to_lookalikes=True)
-    return Recipe(name="resnet18", model=model, steps=600, learning_rate=5e-4, weight_decay=0.05)
+    return Recipe(name="resnet18", model=model, steps=400, learning_rate=3e-4, weight_decay=0.05)
 
 
 def mobilenet() -> Recipe:
     """MobileNetV3-Large, on every class."""
     model = ClassifierConfig(backbone=Backbone(name="mobilenetv3_large_100.ra_in1k"))
-    return Recipe(name="mobilenet", model=model, steps=700, learning_rate=7e-4, weight_decay=0.05)
+    return Recipe(name="mobilenet", model=model, steps=400, learning_rate=4e-4, weight_decay=0.05)
 
 
 def _gan(name: str, model: RandganConfig) -> Recipe:

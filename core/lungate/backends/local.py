@@ -25,6 +25,7 @@ class Session:
         options.log_severity_level = 4  # failures are raised
         self._session: Any = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
         self._names = [output.name for output in self._session.get_outputs()]
+        self.size: int = self._session.get_inputs()[0].shape[-1]
 
     def __call__(self, image: Array) -> Outputs:
         outputs = self._session.run(self._names, {"image": image[None]})

@@ -23,11 +23,11 @@ from lungate_training.data.films import load_films
 )
 @data_option(required=False)
 @click.option("--target-class", default="covid", show_default=True, help="The class to screen for.")
-@click.option("--sensitivity", type=SHARE, default=0.9, show_default=True, help="What the threshold aims for.")
+@click.option("--sensitivity", type=SHARE, default=0.85, show_default=True, help="What the threshold aims for.")
 @prevalence_option
 @click.option("--int8", is_flag=True, help="Use int8 for each model that answers the same with it, and sooner.")
 @click.option("--gpu", is_flag=True, help="Write fp16 graphs with KIND_GPU configs.")
-@click.option("--from", "base", metavar="RELEASE", help="With --gpu: convert this release, in place of RUNS.")
+@click.option("--from", "base", metavar="RELEASE", help="Gives the models that RUNS lack. [default: the starter]")
 def command(
     runs: tuple[Path, ...],
     name: str,
@@ -41,24 +41,23 @@ def command(
     base: str | None,
 ) -> None:
     """Turn trained RUNS (a segmenter, classifiers and RANDGANs) into a release, calibrated on the validation split."""
-    if bool(runs) == bool(base) or (runs and not data) or (base and not gpu) or (int8 and gpu):
-        raise click.UsageError("Give RUNS and --data, with at most one of --int8 and --gpu; or else --from and --gpu.")
+    if (runs and not data) or not (runs or gpu) or (int8 and gpu):
+        raise click.UsageError("Give RUNS and --data, or --gpu to convert a release. --int8 is not for --gpu.")
     target = Repository(repository)
     check_free(target, name)
+    films = load_films(data) if data else []
+    source, release = locate(repository if base and target.deployment_file.exists() else None, base)
     with tempfile.TemporaryDirectory() as folder:
-        source = scratch = Repository(Path(folder))
-        if base:
-            source, release = locate(repository if target.deployment_file.exists() else None, base)
-            release = release.refitted(name)
-            films = load_films(data) if data else []
-        else:
+        scratch = Repository(Path(folder))
+        if runs:
             from lungate_export.building import Ensemble, export_models, fit_release  # the part that needs PyTorch
 
-            assert data
-            ensemble = Ensemble(runs, target_class)
-            films = ensemble.usable(load_films(data))
+            ensemble = Ensemble(runs, target_class, source, release.models)
             goal = Goal(ensemble.classes, target_class, ensemble.lookalike, sensitivity, prevalence)
+            films, source = ensemble.usable(films), scratch
             release = fit_release(name, export_models(ensemble, films, scratch), films, scratch, goal)
+        else:
+            release = release.refitted(name)
         if int8:
             release = with_int8(release, films, scratch)
         if gpu:

@@ -101,19 +101,13 @@ def promote(name: str, data: Path | None, split: str | None, force: bool, reposi
     """Check a release and make it live. With --data, refuse one that does worse than the live release."""
 
     def judge(live: Release, candidate: Release) -> None:
-        if lost := sorted(set(live.site_fitted) - set(candidate.site_fitted)):
-            click.echo(
-                f"{live.name} has this site's own {' and '.join(lost)}, which {name} does not: it would be lost.",
-                err=True,
-            )
-        faults = (
-            [f"it is worse in {', '.join(worse)}"]
-            if data and (worse := _worse(repository, live, candidate, data, split))
-            else []
-        )
-        faults += ["the site's own calibration would be lost (see `lungate calibrate`)"] * bool(
-            {"calibration", "prevalence"} & set(lost) and "calibration" not in candidate.site_fitted
-        )
+        lost, faults = set(live.site_fitted) - set(candidate.site_fitted), []
+        if lost:
+            click.echo(f"This site's own {' and '.join(sorted(lost))} in {live.name} would be lost.", err=True)
+        if lost - {"reference"} and "calibration" not in candidate.site_fitted:
+            faults.append("it is not calibrated for this site (see `lungate calibrate`)")
+        if data and (worse := _worse(repository, live, candidate, data, split)):
+            faults.append(f"it is worse in {', '.join(worse)}")
         if faults and not force:
             raise ReleaseError(f"{name} was not promoted: {', and '.join(faults)}. --force promotes it all the same.")
 

@@ -9,11 +9,14 @@ import cv2
 from lungate.commands.options import EXISTING, data_option
 from lungate.errors import LungateError
 from lungate.machine import keep_freed_memory
+from lungate.repository import locate
 from lungate_training import trainer
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
 from lungate_training.models.base import Material
 from lungate_training.recipes import RECIPES
+
+log = logging.getLogger(__name__)
 
 
 def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -29,7 +32,9 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option(
     "--out", type=click.Path(path_type=Path, file_okay=False), help="The run's folder. [default: runs/RECIPE]"
 )
-@click.option("--segmenter", type=EXISTING, help="The run that crops the lungs. [default: lung-unet beside --out]")
+@click.option(
+    "--segmenter", type=EXISTING, help="A run or ONNX file. [default: lung-unet beside --out, else the starter's]"
+)
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
 @click.option("--init", type=EXISTING, help="A trained run of the same shape to start from.")
 @click.option("--seed", type=click.IntRange(0), help="Short for --set seed=N.")
@@ -55,10 +60,7 @@ def command(
     if data is None:
         raise click.UsageError("Missing option '--data'.")
     out = out or Path("runs", name)
-    if recipe.model.kind == "segmenter":
-        segmenter = None
-    elif not (segmenter := segmenter or out.parent / "lung-unet").exists():
-        raise LungateError(f"{name} learns from segmented lungs: train lung-unet first, or give --segmenter")
+    segmenter = None if recipe.model.kind == "segmenter" else segmenter or _usual_segmenter(out)
     cv2.setNumThreads(0)  # its pictures are small, and its threads would spin against PyTorch's
     keep_freed_memory(2**31 - 1)
     accelerator = trainer.start()
@@ -71,11 +73,19 @@ def command(
         raise LungateError(f"{data} has no source called {', '.join(sorted(unknown))}")
     for film in films:
         if film.refusal:
-            logging.getLogger(__name__).warning("Left out %s: %s", film.where, film.refusal)
+            log.warning("Left out %s: %s", film.where, film.refusal)
     kept = [film for film in training_films(films) if film.source not in recipe.without_sources]
     if not kept:
         raise LungateError(f"{data} has no film in the training split")
-    trainer.train(
-        accelerator, recipe, Material(kept, tuple(sorted({film.label for film in kept})), others, segmenter, init), out
-    )
+    classes = tuple(sorted({film.label for film in kept}))
+    trainer.train(accelerator, recipe, Material(kept, classes, others, segmenter, init), out)
     accelerator.end_training()
+
+
+def _usual_segmenter(out: Path) -> Path:
+    """Few sites have lung masks to train their own on."""
+    if (beside := out.parent / "lung-unet").exists():
+        return beside
+    repository, release = locate(None, None)
+    log.info("Cutting out the lungs with the segmenter of %s", release.name)
+    return repository.verified(release.models.segmenter)

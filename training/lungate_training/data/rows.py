@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from lungate.errors import LungateError
 from lungate.files import films_in
@@ -104,11 +105,17 @@ def _column(cell: str) -> str:
 
 
 def _word(text: str) -> str:
-    return re.sub(r"[\s_-]+", "_", text.strip().casefold())
+    return re.sub(r"[\s_-]+", "_", normalize("NFKC", text).strip().rstrip(".").casefold())
 
 
 def _label(text: str) -> str:
     return "covid" if _word(text) in ("covid_19", "covid19") else _word(text)
+
+
+def _patient(text: str) -> str:
+    """A numeric id without a spreadsheet's formatting, which would otherwise move the patient to another split."""
+    number = re.fullmatch(r"(\d+|\d{1,3}(?:[,.\s]\d{3})+?)(?:[.,]00?)?", text)
+    return re.sub(r"\D", "", number[1]) if number else text
 
 
 def _row(where: str, cells: dict[str, str], folder: Path) -> Row:
@@ -116,8 +123,9 @@ def _row(where: str, cells: dict[str, str], folder: Path) -> Row:
         return "" if cells.get(name, "").casefold() in _UNKNOWN else cells[name]
 
     def file(name: str) -> Path:
-        path = folder / cell(name).replace("\\", "/")
-        if not path.is_file():
+        typed = cell(name).replace("\\", "/")  # and macOS spells accents in another way
+        spellings = (folder / text for text in (typed, normalize("NFC", typed), normalize("NFD", typed)))
+        if not (path := next(filter(Path.is_file, spellings), None)):
             raise ValueError(f"the {name} {cell(name)!r} is no file (looked from {folder.resolve()})")
         return path
 
@@ -134,14 +142,14 @@ def _row(where: str, cells: dict[str, str], folder: Path) -> Row:
             raise ValueError(f"the {name} is missing")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", cell("patient"), re.IGNORECASE):
         raise ValueError("a spreadsheet has rounded the patient's id: format that column as text")
-    age = re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?)\s*(?:y|years?)?", cell("age"), re.IGNORECASE)
+    age = re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?(?:E[+-]0[0-2])?)\s*(?:y|years?)?", cell("age"), re.IGNORECASE)
     if cell("age") and not age:
         raise ValueError(f"the age {cell('age')!r} is no number of years")
     return Row(
         where=where,
         path=file("path"),
         label=_label(cell("label")),
-        patient=cell("patient"),
+        patient=_patient(cell("patient")),
         source=_word(cell("source")) or "local",
         view=" ".join(cell("view").upper().split()),
         sex={"m": "M", "male": "M", "f": "F", "female": "F"}.get(_word(cell("sex")), ""),

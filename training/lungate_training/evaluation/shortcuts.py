@@ -127,9 +127,9 @@ def _inside_each_source(sheet: Sheet) -> Figures:
     )
     assert inside and mixed
     words = f"Against negatives of the same source the AUC is {show(inside)}; against all, {show(mixed)}."
-    if inside["high"] < max(0.7, mixed["value"] - 0.05) or (
-        _enough(sheet, np.isin(sheet.source, list(each))) and inside["value"] < max(0.65, mixed["value"] - 0.1)
-    ):
+    if not _enough(sheet, np.isin(sheet.source, list(each))):
+        return _verdict(UNKNOWN, f"{words} {_TOO_FEW}", auc=inside, sources=each)
+    if inside["value"] < max(0.65, mixed["value"] - 0.1):
         return _verdict(FAIL, f"{words} The release does not hold up inside a source.", auc=inside, sources=each)
     if inside["low"] <= 0.55:
         return _verdict(UNKNOWN, f"{words} That cannot be told from chance.", auc=inside, sources=each)

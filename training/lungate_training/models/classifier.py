@@ -29,6 +29,9 @@ class ClassifierConfig(Config):
     lookalikes: dict[str, str] = Field(default_factory=lambda: {"covid": "pneumonia"})
     blind_to_lookalikes: bool = False  # see no film of such a class, so that it stays new to the features
     child_weight: float = 0.35
+    # Public pneumonia films are mostly dense. So this share of normal films is given faint haze, and called pneumonia.
+    haze: float = Field(0.25, ge=0, lt=1)
+    retone: float = 1.5  # how far the look of a film is varied
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Classifier":
         return Classifier(self, classes, pretrained)
@@ -82,21 +85,27 @@ class Classifier(Model):
 
 class _Batches:
     def __init__(self, config: ClassifierConfig, films: Sequence[Film], material: Material) -> None:
-        self.size, self.crops = config.size, Crops(films, material.segmenter)
-        self.labels = np.array([material.classes.index(film.label) for film in films])
+        self.config, self.crops, classes = config, Crops(films, material.segmenter), material.classes
+        self.labels = np.array([classes.index(film.label) for film in films])
         weights = balanced([(film.source, film.label) for film in films], 0.75)
         weights *= [config.child_weight if film.child else 1 for film in films]
         self.chances = weights / weights.sum()
-        drawn = np.eye(len(material.classes))[self.labels] * len(films) * self.chances[:, None]
+        self.shown_as = np.eye(len(classes))  # the chance that a film of one class is shown as another
+        if {"normal", "pneumonia"} <= set(classes):
+            normal, pneumonia = classes.index("normal"), classes.index("pneumonia")
+            self.shown_as[normal, [normal, pneumonia]] = 1 - config.haze, config.haze
+        drawn = self.shown_as[self.labels] * len(films) * self.chances[:, None]
         self.priors = log_priors(films, drawn) * np.float32(config.within_sources)
 
     def __call__(self, rng: Generator, count: int) -> Batch:
-        picks = rng.choice(len(self.labels), count, p=self.chances)
-        images = stack([{"image": self._vary(rng, pick)} for pick in picks])
-        return images | {"label": self.labels[picks], "prior": self.priors[picks]}
+        return stack([self._sample(rng, pick) for pick in rng.choice(len(self.labels), count, p=self.chances)])
 
-    def _vary(self, rng: Generator, pick: int) -> Any:
+    def _sample(self, rng: Generator, pick: int) -> dict[str, Any]:
         pixels, mask = self.crops[pick]
+        label = rng.choice(len(self.shown_as), p=self.shown_as[self.labels[pick]])
+        if label != self.labels[pick]:
+            pixels = augment.haze(rng, pixels, mask)
         matrix = augment.placement(rng, CROP, degrees=8, zoom=(0.92, 1.1), shift=0.04)
-        pixels = augment.retone(rng, augment.warp(pixels, matrix, None))
-        return lungs_only(pixels, augment.warp(mask, matrix), self.size)
+        pixels = augment.retone(rng, augment.warp(pixels, matrix, None), self.config.retone)
+        image = lungs_only(pixels, augment.warp(mask, matrix), self.config.size)
+        return {"image": image, "label": label, "prior": self.priors[pick]}
