@@ -122,7 +122,7 @@ def test_a_graph_that_differs_from_pytorch_is_refused(runs, repository):
 
 def test_a_gan_of_the_target_cannot_join_a_release(runs):
     with pytest.raises(LungateError, match="none may learn normal"):
-        Ensemble([runs / name for name in TINY], "normal", None, None)
+        Ensemble([runs / name for name in TINY], "normal", None)
 
 
 @pytest.mark.parametrize("name", ["resnet18", "randgan-normal"])

@@ -16,7 +16,7 @@ class Cloud(Stored):
 class Anomaly(Stored):
     member: int  # the classifier whose features are used
     projection: Numbers
-    clouds: dict[str, Cloud]  # the score uses the distance from the first: normal, where there is such a class
+    clouds: dict[str, Cloud]
     # Of the RANDGAN score and the feature distance, so that known films have mean 0 and deviation 1.
     weights: Numbers
     offset: float
@@ -28,7 +28,7 @@ class Anomaly(Stored):
         return np.stack(each, -1)
 
     def parts(self, randgan_scores: Array, distances: Array) -> Array:
-        return np.stack([randgan_scores.sum(-1), np.log(distances[..., 0] + 1e-6)], -1)
+        return np.stack([randgan_scores.sum(-1), np.log(distances + 1e-6).mean(-1)], -1)
 
     def score(self, randgan_scores: Array, distances: Array) -> Array:
         return self.parts(randgan_scores, distances) @ self.weights + self.offset

@@ -1,7 +1,7 @@
 """Checkpoints to a release, in a scratch repository."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -38,7 +38,7 @@ class Run:
 class Ensemble:
     """Runs that belong together. With no segmenter or no RANDGAN among them, it borrows those of `base`."""
 
-    def __init__(self, paths: Sequence[Path], target: str, home: Repository, base: Models) -> None:
+    def __init__(self, paths: Sequence[Path], target: str, base: Callable[[], tuple[Repository, Release]]) -> None:
         runs = [Run(path, checkpoint.read_record(path)) for path in paths]
         segmenters, self.classifiers, self.randgans = (
             [run for run in runs if run.record.recipe.model.kind == kind]
@@ -48,9 +48,9 @@ class Ensemble:
             raise LungateError(
                 "a release needs classifiers, and at most one segmenter, with RANDGANs trained behind it"
             )
-        self.home, self.base, self.target, self.classes = home, base, target, self.classifiers[0].record.classes
+        self.base, self.target, self.classes = base, target, self.classifiers[0].record.classes
         self.segmenter = segmenters[0] if segmenters else None
-        self.segmenter_file = segmenters[0].path if segmenters else home.verified(base.segmenter)
+        self.segmenter_file = segmenters[0].path if segmenters else self.borrowed_file(self.borrowed.segmenter)
         for run in self.classifiers + self.randgans:
             if run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter_file):
                 raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter_file}")
@@ -63,8 +63,15 @@ class Ensemble:
         self.labels = [
             model.label for run in self.randgans if isinstance(model := run.record.recipe.model, RandganConfig)
         ]
-        if target in (self.labels or base.randgans) or len(set(self.labels)) < len(self.labels):
+        if target in (self.labels or self.borrowed.randgans) or len(set(self.labels)) < len(self.labels):
             raise LungateError(f"each RANDGAN must learn a class of its own, and none may learn {target}")
+
+    @property
+    def borrowed(self) -> Models:
+        return self.base()[1].models
+
+    def borrowed_file(self, model: ModelFile) -> Path:
+        return self.base()[0].verified(model)
 
     @property
     def lookalike(self) -> str:
@@ -98,12 +105,14 @@ def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository
 
     def borrow(model: ModelFile) -> ModelFile:
         names.append(model.name)
-        return stage(scratch, model, ensemble.home.verified(model).read_bytes())
+        return stage(scratch, model, ensemble.borrowed_file(model).read_bytes())
 
-    borrowed = {} if ensemble.randgans else {label: borrow(model) for label, model in ensemble.base.randgans.items()}
+    borrowed = (
+        {} if ensemble.randgans else {label: borrow(model) for label, model in ensemble.borrowed.randgans.items()}
+    )
     return Models(
         classes=ensemble.classes,
-        segmenter=export(ensemble.segmenter) if ensemble.segmenter else borrow(ensemble.base.segmenter),
+        segmenter=export(ensemble.segmenter) if ensemble.segmenter else borrow(ensemble.borrowed.segmenter),
         classifiers=tuple(map(export, ensemble.classifiers)),
         randgans=borrowed or dict(sorted(zip(ensemble.labels, map(export, ensemble.randgans), strict=True))),
     )

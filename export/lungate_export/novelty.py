@@ -12,18 +12,21 @@ from lungate.imaging.picture import Array
 from lungate.release import Models
 from lungate_training.evaluation.cases import Case
 
-_DIMENSIONS = 64
+_DIMENSIONS = 128
 
 
 def fit_anomaly(models: Models, target: str, train: Sequence[Case], validation: Sequence[Case]) -> Anomaly:
     blind = [index for index, model in enumerate(models.classifiers) if not model.saw(target)]
     member = blind[0] if blind else 0
-    labels = sorted(models.randgans, key=lambda label: label != "normal")
-    cases = {label: [case for case in train if case.film.label == label] for label in labels}
+    cases = {label: [case for case in train if case.film.label == label] for label in models.randgans}
     if not (by_class := {label: _features(own, member) for label, own in cases.items() if len(own) >= 3}):
         raise LungateError(f"the anomaly score needs 3 training films of {' or '.join(cases)} that pass the gate")
     known = np.concatenate(list(by_class.values()))
-    projection = PCA(max(1, min(_DIMENSIONS, len(known) // 4, known.shape[1])), random_state=0).fit(known).components_.T
+    scale, dimensions = (
+        known.std(0) + 1e-3 * known.std() + 1e-9,
+        max(1, min(_DIMENSIONS, len(known) // 4, known.shape[1])),
+    )
+    projection = (PCA(dimensions, random_state=0).fit(known / scale).components_ / scale).T
     clouds = {label: _cloud(features @ projection) for label, features in by_class.items()}
     anomaly = Anomaly(member=member, projection=projection, clouds=clouds, weights=np.zeros(2), offset=0)
 

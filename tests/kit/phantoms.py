@@ -9,7 +9,7 @@ import numpy as np
 def chest(rng, label, size=128):
     down, across = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j] + rng.normal(0, 0.03, (2, 1, 1))
     lungs = ((np.abs(across) - 0.42) / (0.26 + 0.1 * down)) ** 2 + ((down + 0.1) / rng.uniform(0.55, 0.65)) ** 2 < 1
-    picture = 0.65 + 0.2 * down - 0.45 * lungs + rng.normal(0, 0.02, lungs.shape)
+    picture = 0.65 + 0.2 * down - 0.45 * lungs + cv2.resize(rng.normal(0, 0.03, (32, 32)), lungs.shape)
     for _ in range({"normal": 0, "pneumonia": 2}.get(label, 8)):
         spot = (down - rng.uniform(-0.3, 0.3)) ** 2 + (across - rng.choice([-0.42, 0.42])) ** 2
         picture += 0.3 * lungs * np.exp(-spot / 0.02)

@@ -67,6 +67,8 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
     for step, batch in enumerate(
         track(loader, recipe.name, recipe.steps, done=done, show=accelerator.is_main_process), done
     ):
+        # Dropout too follows from the step, since Accelerate may fail to restore random states without a word.
+        torch.manual_seed(hash((recipe.seed, step, accelerator.process_index)))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * _pace(recipe, step)
         for name, loss in learn(accelerator, objective, optimiser, batch, step / recipe.steps).items():
@@ -143,8 +145,7 @@ def batches(recipe: Recipe, lessons: Lessons, steps: range, accelerator: Acceler
     # On a processor, loaders would only take cores from the network.
     workers = min(8, max(1, cores() // accelerator.num_processes - 1)) if cuda else 0
     dataset = _Steps(recipe, lessons, accelerator.process_index)
-    # A generator of its own keeps the loader from drawing on the seeded one, which a resumed run restores.
-    return DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=cuda, generator=torch.Generator())
+    return DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=cuda)
 
 
 def _pace(recipe: Recipe, step: int) -> float:

@@ -1,6 +1,7 @@
 """`lungate export`."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import click
@@ -46,17 +47,18 @@ def command(
     target = Repository(repository)
     check_free(target, name)
     films = load_films(data) if data else []
-    source, release = locate(repository if base and target.deployment_file.exists() else None, base)
+    lender = cache(lambda: locate(repository if base and target.deployment_file.exists() else None, base))
     with tempfile.TemporaryDirectory() as folder:
         scratch = Repository(Path(folder))
         if runs:
             from lungate_export.building import Ensemble, export_models, fit_release  # the part that needs PyTorch
 
-            ensemble = Ensemble(runs, target_class, source, release.models)
+            ensemble = Ensemble(runs, target_class, lender)
             goal = Goal(ensemble.classes, target_class, ensemble.lookalike, sensitivity, prevalence)
             films, source = ensemble.usable(films), scratch
             release = fit_release(name, export_models(ensemble, films, scratch), films, scratch, goal)
         else:
+            source, release = lender()
             release = release.refitted(name)
         if int8:
             release = with_int8(release, films, scratch)

@@ -1,5 +1,6 @@
 """Films that are the same exposure, though saved at another size or contrast."""
 
+import logging
 from collections.abc import Sequence
 
 import cv2
@@ -9,7 +10,9 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.picture import Array
 from lungate_training.data.films import Film
 
-_SAME = 0.8  # correlation of ribs and edges; distinct films of the starter data stay under 0.7
+log = logging.getLogger(__name__)
+
+_SAME = 0.9  # correlation of ribs and edges; distinct films of the starter data stay under 0.7
 
 
 def near_duplicates(some: Sequence[Film], others: Sequence[Film]) -> list[tuple[Film, Film]]:
@@ -35,4 +38,6 @@ def training_films(films: Sequence[Film]) -> list[Film]:
     usable = [film for film in films if not film.refusal]
     train = [film for film in usable if film.split == "train"]
     copies = {film.where for film, _ in near_duplicates(train, [film for film in usable if film.split != "train"])}
+    if copies:
+        log.warning("Left out %d training films that are near-duplicates of held-out ones", len(copies))
     return [film for film in train if film.where not in copies]

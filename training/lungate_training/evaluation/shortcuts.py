@@ -141,7 +141,7 @@ def _leave_source_out(sheet: Sheet) -> Figures:
     sources = [source for source in np.unique(sheet.source) if _enough(sheet, sheet.source != source)]
     if not sources:
         return _verdict(UNKNOWN, "No source can be left out with enough patients remaining on both sides.")
-    inputs = np.stack([np.concatenate(case.features) for case in sheet.screening.cases])
+    inputs = np.stack([np.concatenate([*case.features, *case.logits]) for case in sheet.screening.cases])
     seen, unseen = _held_out(_linear, inputs, sheet), np.zeros(len(inputs))
     for source in sources:
         out = sheet.source == source

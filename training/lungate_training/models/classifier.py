@@ -71,10 +71,14 @@ class Classifier(Model):
         self.register_buffer("inherit", inherit[..., None, None], persistent=False)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits are the activation map's mean, so the map is exactly what was weighed."""
-        features = self.backbone(image)[-1]
-        activation = functional.conv2d(self.head(self.dropout(features)), self.inherit)
-        return activation.mean((2, 3)), activation, features.mean((2, 3))
+        """The logits are the activation map's mean, so the map is exactly what was weighed.
+
+        The features are the third stage's. Later ones keep little but the known classes, so nothing looks new in
+        them, and earlier ones tell of the scanner.
+        """
+        stages = self.backbone(image)
+        activation = functional.conv2d(self.head(self.dropout(stages[-1])), self.inherit)
+        return activation.mean((2, 3)), activation, stages[:3][-1].mean((2, 3))
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
         return {"class": functional.cross_entropy(self(batch["image"])[0].float() + batch["prior"], batch["label"])}
