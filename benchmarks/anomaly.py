@@ -25,7 +25,7 @@ KNOWN = ("normal", "pneumonia")
 @click.option(
     "--runs", type=EXISTING, default="runs", help="Holds lung-unet, and randgan- and anogan- runs of each class."
 )
-@click.option("--negatives", default=120, help="Drawn at random, since the search is slow.")
+@click.option("--negatives", default=100, help="Drawn at random, since the search is slow.")
 @click.option("--split", default="test")
 def main(data, runs, negatives, split):
     torch.set_num_threads(1)

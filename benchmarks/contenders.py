@@ -4,6 +4,7 @@ import http.client
 import json
 import sys
 import threading
+import time
 import urllib.error
 from contextlib import contextmanager, suppress
 
@@ -20,11 +21,13 @@ def litserve(engine):
     head = b'--edge\r\nContent-Disposition: form-data; name="film"; filename="film"\r\n\r\n'
 
     def send(film):
-        local.connection = getattr(local, "connection", None) or http.client.HTTPConnection("127.0.0.1", port)
+        if time.monotonic() - getattr(local, "used", 0) > 2:  # the server closes a connection that has been idle
+            local.connection = http.client.HTTPConnection("127.0.0.1", port)
         parts = [head, film, b"\r\n--edge--\r\n"]
         headers = {"Content-Type": "multipart/form-data; boundary=edge", "Content-Length": sum(map(len, parts))}
         local.connection.request("POST", "/predict", parts, headers)
-        return json.load(local.connection.getresponse())["covid_probability"]
+        answer, local.used = json.load(local.connection.getresponse()), time.monotonic()
+        return answer["covid_probability"]
 
     def ready():
         with suppress(urllib.error.URLError):

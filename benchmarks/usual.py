@@ -39,6 +39,8 @@ class Usual(litserve.LitAPI):
         data = request["film"].file.read()
         if data[128:132] == b"DICM":
             dataset = pydicom.dcmread(io.BytesIO(data))
+            if dataset.file_meta.TransferSyntaxUID in pydicom.uid.JPEGLSTransferSyntaxes:
+                dataset.pixel_array_options(decoding_plugin="pyjpegls")  # faster than pydicom's first choice
             pixels = apply_voi_lut(apply_modality_lut(dataset.pixel_array, dataset), dataset)
         else:
             pixels = np.asarray(Image.open(io.BytesIO(data)))

@@ -42,7 +42,9 @@ def levels_apart(first, second):
 @pytest.mark.parametrize("name", [*forms.LOSSLESS, *forms.LOSSY])
 def test_every_form_gives_the_plain_picture(name, film):
     picture = decode((forms.LOSSLESS | forms.LOSSY)[name](forms.sample()))
-    exact = name in forms.LOSSLESS and "JPEG 2000" not in name  # a wavelet level lies part of a pixel to one side
+    exact = name in forms.LOSSLESS and "2K" not in name.replace(
+        "2000", "2K"
+    )  # a wavelet level lies part of a pixel to one side
     assert levels_apart(picture.pixels, decode(film).pixels) < (1 if exact else 3)
     assert picture.warnings == ((SATURATED,) if name == "saturating window" else ())
 
@@ -68,6 +70,15 @@ def test_a_lossy_overshoot_is_clipped_not_wrapped():
     pixels[300:400, 300:400] = 1030
     picture = decode(forms.dicom(pixels, uid.JPEGExtended12Bit, BitsStored=10))
     assert picture.pixels[120:135, 125:145].min() > 0.99
+
+
+@pytest.mark.parametrize("encode", [imagecodecs.htj2k_encode, imagecodecs.jpeg2k_encode])
+def test_a_reduced_picture_overshoots_without_wrapping(encode):
+    pixels = forms.sample((1200, 1200)) << 4
+    pixels[301:500, 301:500], pixels[701:900, 701:900] = 0, 65535
+    film = forms.dataset(pixels, uid.JPEG2000Lossless, BitsStored=16)
+    film.PixelData = encapsulate([bytes(encode(pixels, reversible=True))])
+    assert np.abs(decode(forms.save(film)).pixels - decode(forms.dicom(pixels, BitsStored=16)).pixels).max() < 0.35
 
 
 def test_padding_in_a_corner_reads_as_black():

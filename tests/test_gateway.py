@@ -9,6 +9,8 @@ import grpc
 import numpy as np
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lungate import wire
 from lungate.channels import open_channel
@@ -118,3 +120,18 @@ def test_a_second_server_on_the_port_fails(gateway):
 def test_every_reason_crosses_the_wire(reason):
     result = wire.Result("r", reason_code=reason, reason="why")
     assert wire.result_from_wire(wire.result_to_wire(result)) == result
+
+
+@given(
+    st.integers(0, 40_000),
+    st.text(),
+    st.none() | st.floats(0, 150),
+    st.lists(st.sampled_from(PictureKind), unique=True),
+)
+def test_the_short_way_over_the_wire_agrees_with_protobuf(size, name, age, pictures):
+    request = Request(b"\x0a" * size, name, age, tuple(pictures))
+    message = wire.request_to_wire(request)
+    assert pb.ScreenRequest.FromString(wire.request_to_bytes(request)) == message
+    for before in (b"", pb.ScreenRequest(id="x").SerializeToString(), pb.ScreenRequest(image=b"x").SerializeToString()):
+        sent = before + message.SerializeToString()
+        assert wire.request_from_bytes(sent) == wire.request_from_wire(pb.ScreenRequest.FromString(sent))

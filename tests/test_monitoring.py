@@ -19,9 +19,8 @@ ALERTS = {
 }
 
 
-def fogged(pixels):
-    fog = np.linspace(-0.6, 1.4, len(pixels))[:, None].clip(0, 0.7)
-    return (pixels * (1 - fog) + 200 * fog).astype(np.uint8)
+def noisy(pixels):
+    return (pixels + np.random.default_rng(0).normal(0, 14, pixels.shape)).clip(0, 255).astype(np.uint8)
 
 
 def test_promtool_tests_every_alert_both_ways_and_the_docs_cover_it():
@@ -76,8 +75,8 @@ def test_drift_fires_on_shifted_films_only_and_every_panel_has_data(data, site, 
             assert max(float(row["value"][1]) for row in query("lungate:drift_index:1d")) < 0.1
             assert not query('ALERTS{alertname="LungateDrift"}')
 
-            # A scanner that starts to wash out the lower half of each film.
-            list(client.screen_many(forms.png(fogged(films.pixels(row))) for row in rows[:300]))
+            # A detector that has turned noisy.
+            list(client.screen_many(forms.png(noisy(films.pixels(row))) for row in rows[:300]))
             assert until(lambda: query('ALERTS{alertname="LungateDrift", alertstate="firing"}'))
 
             lungate("release", "shadow", "trial", "--repository", site.root)

@@ -33,6 +33,7 @@ def test_a_chest_film_gets_every_score_and_the_same_ones_each_time(screen, film)
     assert screen(film).scores == scores
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_one_film_in_every_form_gets_one_answer(screen):
     """benchmarks/forms.py does this for 50 films."""
     film = forms.sample((1100, 1040))

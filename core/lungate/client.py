@@ -37,6 +37,9 @@ class Client:
         self.address = address
         self._channel = open_channel(address, tls)
         self._stub = ScreeningServiceStub(self._channel)
+        self._screen = self._channel.unary_unary(
+            f"/{wire.SERVICE}/Screen", wire.request_to_bytes, pb.ScreenResponse.FromString
+        )
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
     def screen(self, film: bytes | Request, *, timeout: float = 120) -> Result:
@@ -44,7 +47,7 @@ class Client:
         request = film if isinstance(film, Request) else Request(film)
         try:
             check_bytes(len(request.image))
-            return wire.result_from_wire(self._stub.Screen(wire.request_to_wire(request), timeout, self._metadata))
+            return wire.result_from_wire(self._screen(request, timeout, self._metadata))
         except Refusal as refusal:
             return Result.refused(refusal, "", request.id)
         except grpc.RpcError as error:

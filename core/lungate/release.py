@@ -97,7 +97,7 @@ class Release(Stored):
             raise ValueError("the feature distance is for another ensemble")
         return self
 
-    def refitted(self, name: str, *fitted: str, **changes: Any) -> Self:
+    def refitted(self, name: str, /, *fitted: str, **changes: Any) -> Self:
         """A new release from this one. `fitted` names what a site made its own."""
         lineage = {
             "name": name,

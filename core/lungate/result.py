@@ -24,7 +24,7 @@ class PictureKind(StrEnum):
 
 @dataclass(frozen=True)
 class Request:
-    image: bytes = field(repr=False)
+    image: bytes | memoryview = field(repr=False)
     id: str = ""
     age: float | None = None  # in years; takes the place of the age in a DICOM file
     pictures: tuple[PictureKind, ...] = ()

@@ -1,5 +1,7 @@
 """Requests and results to and from their protobuf messages."""
 
+import re
+from dataclasses import replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
@@ -10,6 +12,8 @@ from lungate.v1 import screening_pb2 as pb
 REASON_TRAILER = "lungate-reason"
 RELEASE_TRAILER = "lungate-release"
 DEFAULT_PORT = 50051
+SERVICE = pb.DESCRIPTOR.services_by_name["ScreeningService"].full_name
+_IMAGE_TAG = b"\x0a"  # field 1, with a length
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -23,13 +27,33 @@ def _known(kind: type[E], wire: Any, number: int) -> E | None:
 
 def request_to_wire(request: Request) -> pb.ScreenRequest:
     pictures = [f"PICTURE_KIND_{kind.name}" for kind in map(PictureKind, request.pictures)]
-    return pb.ScreenRequest(image=request.image, id=request.id, age_years=request.age, pictures=pictures)  # type: ignore[arg-type]
+    return pb.ScreenRequest(image=bytes(request.image), id=request.id, age_years=request.age, pictures=pictures)  # type: ignore[arg-type]
 
 
 def request_from_wire(message: pb.ScreenRequest) -> Request:
     kinds = dict.fromkeys(_known(PictureKind, pb.PictureKind, number) for number in message.pictures)
     age = message.age_years if message.HasField("age_years") else None
     return Request(message.image, message.id, age, tuple(kind for kind in kinds if kind))
+
+
+def request_to_bytes(request: Request) -> bytes:
+    """The same bytes as protobuf's, which would copy the file three times on the way."""
+    size, head = len(request.image), bytearray(_IMAGE_TAG)
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return b"".join(
+        [head, bytes([size]), request.image, request_to_wire(replace(request, image=b"")).SerializeToString()]
+    )
+
+
+def request_from_bytes(message: bytes) -> Request:
+    """Leaves the file where it is if it comes first, as every protobuf library puts it. Raises `DecodeError`."""
+    if found := re.match(_IMAGE_TAG + rb"([\x80-\xff]{0,4}[\x00-\x7f])", message):
+        end = found.end() + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(found[1]))
+        if end <= len(message) and not (rest := pb.ScreenRequest.FromString(message[end:])).image:
+            return replace(request_from_wire(rest), image=memoryview(message)[found.end() : end])
+    return request_from_wire(pb.ScreenRequest.FromString(message))
 
 
 def result_to_wire(result: Result) -> pb.ScreenResponse:

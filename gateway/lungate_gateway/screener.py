@@ -7,10 +7,11 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from lungate.errors import Abandoned, BackendError
@@ -103,18 +104,18 @@ class Screener:
         self._metrics.stages.labels("queue").observe(time.perf_counter() - queued)
         lineup = self._rollout.lineup
         chosen = lineup.live
-        digest: Future[str] = self._hashers.submit(
-            lambda: hashlib.sha256(request.image).hexdigest()
-        )  # while it decodes
+        digest: Callable[[], str] = cache(lambda: hashlib.sha256(request.image).hexdigest())
+        if len(request.image) > 2**20:  # hashed while it is decoded; for a small file, waking a thread costs more
+            digest = self._hashers.submit(digest).result
 
         def choose(study: str) -> Pipeline:
             nonlocal chosen
             if "canary" in lineup.pipelines:
-                chosen = lineup.choose(study or digest.result())
+                chosen = lineup.choose(study or digest())
             return chosen
 
         result, picture = screen(request, self._decoders, choose, job)
-        job.record["image_sha256"] = digest.result()
+        job.record["image_sha256"] = digest()
         if picture and (shadow := lineup.pipelines.get("shadow")):
             if self._running <= self.threads and self._shadow_free.acquire(blocking=False):
                 self._shadows.submit(self._compare, shadow, picture, replace(request, image=b"", pictures=()), result)

@@ -17,6 +17,7 @@ from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
 from lungate.machine import cores, keep_freed_memory
 from lungate.repository import Repository, starter
+from lungate.wire import SERVICE
 from lungate_gateway.auth import RequireToken, Tokens, server_credentials
 from lungate_gateway.config import GatewaySettings
 from lungate_gateway.logs import fields
@@ -24,7 +25,7 @@ from lungate_gateway.metrics import Metrics, watch_certificates
 from lungate_gateway.probes import serve_probes
 from lungate_gateway.rollout import Rollout
 from lungate_gateway.screener import Screener
-from lungate_gateway.servicer import SERVICE, Servicer
+from lungate_gateway.servicer import Servicer
 from lungate_gateway.tracing import Otlp, Tracing
 
 log = logging.getLogger(__name__)
@@ -61,8 +62,14 @@ async def serve(settings: GatewaySettings) -> None:
         decoders = stack.enter_context(Decoders(workers))
         tracing = Otlp(settings.otlp_endpoint) if settings.otlp_endpoint else Tracing()
         stack.callback(tracing.close)
-        # A thread that waits for Triton uses no core, and more of them fill its batches.
-        screener = Screener(rollout, decoders, workers * (4 if settings.triton else 1), metrics, tracing)
+        # A spare thread fills the gaps at hand-overs. Waiting for Triton takes no core, and fills its batches.
+        screener = Screener(
+            rollout,
+            decoders,
+            4 * workers if settings.triton else workers + 1,
+            metrics,
+            tracing,
+        )
         stack.callback(screener.close)
         servicer = Servicer(settings, rollout, screener, tokens)
         metrics.queue_requests.set_function(lambda: servicer.films.used)

@@ -1,7 +1,7 @@
 """lungate.v1.ScreeningService."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -18,8 +18,6 @@ from lungate_gateway.auth import Tokens, caller
 from lungate_gateway.config import GatewaySettings
 from lungate_gateway.rollout import Rollout
 from lungate_gateway.screener import Screener, failure
-
-SERVICE = pb.DESCRIPTOR.services_by_name["ScreeningService"].full_name
 
 _CODES = {
     "overloaded": grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -57,7 +55,7 @@ class Servicer:
                 self._describe, None, pb.DescribeReleaseResponse.SerializeToString
             ),
         }
-        return grpc.method_handlers_generic_handler(SERVICE, methods)
+        return grpc.method_handlers_generic_handler(wire.SERVICE, methods)
 
     def _job(self, context: Any) -> Any:
         return self._screener.job(caller(context, self._tokens), dict(context.invocation_metadata()))
@@ -87,7 +85,7 @@ class Servicer:
             raise Abandoned(f"the file did not arrive within {self._upload_seconds:g} s") from error
         if message is grpc.aio.EOF:
             raise Abandoned("no request arrived")
-        return wire.request_from_wire(_parse(pb.ScreenRequest, message))
+        return _parse(wire.request_from_bytes, message)
 
     async def _stream(self, _: Any, context: Any) -> None:
         """Reads ahead just enough to keep every thread busy, so a fast sender is slowed rather than refused."""
@@ -99,7 +97,9 @@ class Servicer:
 
         async def read(group: asyncio.TaskGroup) -> None:
             while (message := await context.read()) is not grpc.aio.EOF:
-                request = wire.request_from_wire(_parse(pb.ScreenStreamRequest, message).film)
+                request = _parse(
+                    lambda raw: wire.request_from_wire(pb.ScreenStreamRequest.FromString(raw).film), message
+                )
                 del message
                 reservation = await self.memory.reserve(len(request.image))
                 task = group.create_task(one(request))
@@ -139,9 +139,9 @@ class Servicer:
         )
 
 
-def _parse(kind: Any, message: bytes) -> Any:
+def _parse(read: Callable[[bytes], Request], message: bytes) -> Request:
     """Bytes that are no message hold no film, and are answered as an empty file is."""
     try:
-        return kind.FromString(message)
+        return read(message)
     except DecodeError:
-        return kind()
+        return Request(b"")

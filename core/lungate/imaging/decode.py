@@ -3,7 +3,7 @@
 import numpy as np
 
 from lungate.imaging.frame import Frame
-from lungate.imaging.geometry import centre, content, resize
+from lungate.imaging.geometry import centre, content, extremes, resize
 from lungate.imaging.picture import SIZE, Array, Picture, view_shape
 from lungate.limits import MIN_SIDE, check_bytes
 from lungate.reasons import Reason, Refusal
@@ -50,7 +50,7 @@ def _picture(frame: Frame, preview: bool) -> Picture:
     top, left, bottom, right = content(values)
     inside = values[top:bottom, left:right]
     small = frame.rescale(resize(inside, (SIZE, SIZE)))
-    reach = np.concatenate([frame.rescale(np.array([inside.min(), inside.max()], np.float32)), small.ravel()])
+    reach = np.concatenate([frame.rescale(np.array(extremes(inside), np.float32)), small.ravel()])
     low, high = reach.min(), reach.max()
     if not np.isfinite(high - low):
         raise refusal(Reason.CORRUPT, "the rescale tags give impossible values")

@@ -126,7 +126,7 @@ def _stored_values(dataset: Dataset, decoded: Decoded) -> Array:
     values, bits, signed = decoded.values, dataset.BitsStored, dataset.PixelRepresentation == 1
     low, high = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
     same_sign = signed == (values.dtype.kind == "i")
-    if same_sign and not decoded.exact:
+    if not decoded.exact and (same_sign or values.itemsize > 2):  # a reduced picture's values are plain numbers
         return np.clip(values, low, high)
     if same_sign and values.max() <= high and (not signed or values.min() >= low):
         return values

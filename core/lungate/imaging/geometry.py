@@ -24,6 +24,11 @@ def resize(pixels: Array, shape: tuple[int, int]) -> Array:
     return pixels
 
 
+def extremes(pixels: Array) -> tuple[float, float]:
+    """In one pass, where NumPy takes two."""
+    return cv2.minMaxLoc(pixels if pixels.itemsize <= 2 else pixels.astype(np.float32))[:2]
+
+
 def centre(pixels: Array) -> Array:
     """The middle of a picture, which borders and markers do not reach."""
     rows, columns = pixels.shape

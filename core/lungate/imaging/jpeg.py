@@ -4,6 +4,7 @@ import io
 import struct
 from dataclasses import dataclass
 
+import cv2
 import imagecodecs
 import numpy as np
 
@@ -66,24 +67,32 @@ def _check_shape(found: tuple[int, int], expected: tuple[int, int]) -> None:
 
 
 def _decode_jpeg_2000(stream: bytes, shape: tuple[int, int], bits: int, signed: bool) -> Decoded:
-    capabilities, right, bottom, left, top, channels, depth = struct.unpack_from(">H4I16xHB", stream, 6)
+    right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", stream, 8)
     _check_shape((bottom - top, right - left), shape)
     coding = stream.index(b"\xff\x52", 42)
     levels, exact = stream[coding + 9], stream[coding + 13] == 1
     skip = min(levels, max(1, min(shape) // ENOUGH).bit_length() - 1)
     # Averaging values whose sign is misread, or whose spare bits are set, would give nonsense.
     if skip and channels == 1 and not (left or top) and bool(depth & 0x80) == signed and depth & 0x7F < 16:
-        if capabilities & 0x4000:
-            values = imagecodecs.htj2k_decode(stream, skipres=skip)
-        else:
-            values = _decode_reduced(stream, skip, (depth & 0x7F) + 1, signed)
+        values = _decode_reduced(stream, skip, (depth & 0x7F) + 1, signed)
         if max(int(values.max()), -int(values.min())) < 1.5 * 2 ** (bits - signed):
-            return Decoded(values, exact=False)
+            return Decoded(_centred(values, skip), exact=False)
     return Decoded(imagecodecs.jpeg2k_decode(stream, numthreads=1), exact)
 
 
+def _centred(values: Array, skip: int) -> Array:
+    """A wavelet level samples each block's corner. Interpolate to its middle, which is what averaging would give."""
+    shift = 0.5 - 0.5 / 2**skip
+    kernel = np.array([0, 0, 1 - shift, shift, 0]) + 0.2 * shift * (1 - shift) * np.array([0, -1, 1, 1, -1])
+    moved = cv2.sepFilter2D(values.astype(np.float32), -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE)
+    return np.rint(moved).astype(np.int32)
+
+
 def _decode_reduced(stream: bytes, skip: int, precision: int, signed: bool) -> Array:
-    """Leave out the finest wavelet levels, which hold most of the bytes and nothing that the models see."""
+    """Leave out the finest wavelet levels, which hold most of the bytes and nothing that the models see.
+
+    Pillow does it for HTJ2K too. OpenJPH can skip levels, but wraps the values that then overshoot.
+    """
     from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
 
     image = Jpeg2KImageFile(io.BytesIO(stream))

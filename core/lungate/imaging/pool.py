@@ -53,7 +53,7 @@ class _Decoder:
                 raise BackendError("a decoder process could not start: check the installation") from error
             self._ready = True
 
-    def decode(self, data: bytes, preview: bool) -> Picture | Refusal:
+    def decode(self, data: bytes | memoryview, preview: bool) -> Picture | Refusal:
         self.wait_ready()
         written = 0
         while written < len(data):
@@ -92,7 +92,7 @@ class Decoders:
         for decoder in self._all:
             decoder.wait_ready()
 
-    def decode(self, data: bytes, *, preview: bool = False) -> Picture:
+    def decode(self, data: bytes | memoryview, *, preview: bool = False) -> Picture:
         check_bytes(len(data))
         index = self._idle.get()
         try:
