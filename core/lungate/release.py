@@ -59,14 +59,14 @@ class Reference(Stored):
     not_screened: float
     probability: Numbers  # the 0th to 100th percentiles
     anomaly: Numbers
+    anomaly_in_range: Numbers  # without children, say, who would make every adult look usual
 
     @classmethod
-    def of(cls, probabilities: ArrayLike, anomaly_scores: ArrayLike, not_screened: int) -> Self:
-        probability, anomaly = (
-            np.percentile(np.asarray(scores), range(101)) for scores in (probabilities, anomaly_scores)
-        )
+    def of(cls, probabilities: ArrayLike, anomalies: ArrayLike, in_range: ArrayLike, not_screened: int) -> Self:
+        scores = {"probability": probabilities, "anomaly": anomalies, "anomaly_in_range": in_range}
+        percentiles = {name: np.percentile(np.asarray(values), range(101)) for name, values in scores.items()}
         films = np.size(probabilities) + not_screened
-        return cls(films=films, not_screened=not_screened / films, probability=probability, anomaly=anomaly)
+        return cls(films=films, not_screened=not_screened / films, **percentiles)
 
 
 class Release(Stored):

@@ -7,6 +7,8 @@ from lungate.fusion import logit
 from lungate.release import Release
 from lungate.result import Decision, Member, Scores
 
+OUT_OF_RANGE = "the patient's age is outside the release's range"
+
 
 def score(release: Release, evidence: Evidence, age: float | None) -> Scores:
     models, calibration, target = release.models, release.calibration, release.target_index
@@ -22,7 +24,7 @@ def score(release: Release, evidence: Evidence, age: float | None) -> Scores:
         doubts.append("the film is unlike those that the models learned from")
     youngest, oldest = release.doubts.ages
     if age is not None and not youngest <= age <= oldest:
-        doubts.append(f"the patient's age is outside the release's range of {youngest:g} to {oldest:g} years")
+        doubts.append(f"{OUT_OF_RANGE} of {youngest:g} to {oldest:g} years")
     leaning = Decision.SUSPECTED if probabilities[target] >= calibration.threshold else Decision.NOT_SUSPECTED
 
     return Scores(
@@ -37,7 +39,7 @@ def score(release: Release, evidence: Evidence, age: float | None) -> Scores:
             for model, probability, logits in zip(models.classifiers, alone, evidence.logits, strict=True)
         ),
         anomaly_score=anomaly,
-        anomaly_percentile=float(np.interp(anomaly, release.reference.anomaly, np.arange(101))),
+        anomaly_percentile=float(np.interp(anomaly, release.reference.anomaly_in_range, np.arange(101))),
         anomaly_scores=dict(zip(models.randgans, evidence.randgan_scores.tolist(), strict=True)),
         limits=release.limits,
     )

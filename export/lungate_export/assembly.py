@@ -31,17 +31,13 @@ def assemble(name: str, models: Models, anomaly: Anomaly, screening: Screening, 
         )
     fusion, calibration = fit(cases, goal)
     alone = calibration.probability(fusion.alone(_logits(cases)), goal.index)
-    distances = anomaly.distances(np.stack([case.features[anomaly.member] for case in cases])).min(1)
+    distances = _distances(anomaly, cases).min(1)
     doubts = Doubts(
         disagreement=np.quantile(np.ptp(logit(alone), axis=1), 0.8), distance=np.quantile(distances, 0.99), ages=ages
     )
-    everyone = screening.cases
-    all_distances = anomaly.distances(np.stack([case.features[anomaly.member] for case in everyone]))
-    reference = Reference.of(
-        calibration.probability(fusion.together(_logits(everyone)), goal.index),
-        anomaly.score(np.stack([case.randgan_scores for case in everyone]), all_distances),
-        len(screening.refused),
-    )
+    probabilities = calibration.probability(fusion.together(_logits(screening.cases)), goal.index)
+    everyone, in_range = _anomalies(anomaly, screening.cases), _anomalies(anomaly, cases)
+    reference = Reference.of(probabilities, everyone, in_range, len(screening.refused))
     quality = _cross_validate(cases, positive, goal, min(5, *patients))
     return Release(
         name=name,
@@ -60,6 +56,14 @@ def assemble(name: str, models: Models, anomaly: Anomaly, screening: Screening, 
 
 def _logits(cases: Sequence[Case]) -> Array:
     return np.stack([case.logits for case in cases])
+
+
+def _distances(anomaly: Anomaly, cases: Sequence[Case]) -> Array:
+    return anomaly.distances(np.stack([case.features[anomaly.member] for case in cases]))
+
+
+def _anomalies(anomaly: Anomaly, cases: Sequence[Case]) -> Array:
+    return anomaly.score(np.stack([case.randgan_scores for case in cases]), _distances(anomaly, cases))
 
 
 def _patients(cases: Sequence[Case], rows: Array) -> int:

@@ -13,6 +13,7 @@ from lungate.progress import track
 from lungate.reasons import Outcome, Refusal
 from lungate.release import Reference
 from lungate.result import Request, Result
+from lungate.scoring import OUT_OF_RANGE
 
 FEWEST = 100  # with fewer, the reference's own noise would look like drift
 
@@ -30,4 +31,6 @@ def take_reference(pipeline: Pipeline, files: Sequence[Path]) -> Reference:
     if len(scores) < FEWEST:
         raise LungateError(f"a reference needs {FEWEST} screened films, and there are {len(scores)}")
     refused = sum(result.outcome is Outcome.NOT_SCREENED for result in results)
-    return Reference.of([each.probability for each in scores], [each.anomaly_score for each in scores], refused)
+    anomalies = [each.anomaly_score for each in scores]
+    in_range = [each.anomaly_score for each in scores if not any(OUT_OF_RANGE in doubt for doubt in each.doubts)]
+    return Reference.of([each.probability for each in scores], anomalies, in_range or anomalies, refused)
