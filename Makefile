@@ -35,7 +35,7 @@ stubs: .venv/.dev
 starter: .venv/.dev
 	$(BIN)/lungate train lung-unet --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/lung-unet
 	for recipe in $(CLASSIFIERS) $(RANDGANS); do \
-		$(BIN)/lungate train $$recipe --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
+		$(BIN)/lungate train $$recipe --quick --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
 	$(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet $(CLASSIFIERS) $(RANDGANS)) \
 		--data "$(DATA)" --repository $(REPOSITORY) --name starter-1
 

@@ -1,26 +1,25 @@
 """Whether loading holds training up: images a second with fresh batches, against one fixed batch."""
 
 import time
+from pathlib import Path
 
 import click
 
-from lungate.commands.options import EXISTING, data_option
-from lungate.machine import keep_freed_memory
+from lungate.commands.options import data_option
 from lungate_training import trainer
+from lungate_training.crops import usual_segmenter
 from lungate_training.data.films import load_films
 from lungate_training.models.base import Material
-from lungate_training.recipes import RECIPES
+from lungate_training.recipes import make
 
 
 @click.command(help=__doc__)
 @data_option()
-@click.option("--segmenter", type=EXISTING, default="runs/lung-unet")
 @click.option("--steps", default=8)
-def main(data, segmenter, steps):
-    keep_freed_memory(2**31 - 1)
+def main(data, steps):
     films, accelerator = [film for film in load_films(data) if film.split == "train"], trainer.start()
-    material = Material(films, tuple(sorted({film.label for film in films})), (), segmenter)
-    for recipe in (RECIPES[name]() for name in ("lung-unet", "resnet18", "mobilenet", "randgan-normal")):
+    material = Material(films, tuple(sorted({film.label for film in films})), (), usual_segmenter(Path("runs")))
+    for recipe in (make(name, quick=True) for name in ("lung-unet", "resnet18", "mobilenet", "randgan-normal")):
         model, lessons = recipe.model.build(material.classes), recipe.model.lessons(material)
         objective, optimiser = accelerator.prepare(trainer.Objective(model), trainer.make_optimiser(recipe, model))
 

@@ -65,6 +65,8 @@ def test_a_gpu_release_is_fp16_with_gpu_configs_and_the_same_answer(gpu_site, fi
     release = gpu_site.release("gpu")
     for half, full in zip(release.models.files, gpu_site.release().models.files, strict=True):
         assert gpu_site.model_file(half).stat().st_size < 0.6 * gpu_site.model_file(full).stat().st_size
+        found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom(half.size)))
+        assert max(selfcheck.difference(found[name], full.self_check[name]) for name in found) < 0.02
         assert "KIND_GPU" in (gpu_site.root / half.name / "config.pbtxt").read_text()
     scores = Pipeline.open(LocalBackend(gpu_site), release).examine(decode(film), Request(film)).scores
     assert scores.probability == pytest.approx(screen(film).scores.probability, abs=0.005)

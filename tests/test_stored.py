@@ -19,7 +19,7 @@ def test_a_release_and_its_deployment():
     repository = Repository(STORED)
     assert repository.deployment().roles == {"live": "release-1", "canary": "b"}
     stored = json.loads(repository.manifest_file("release-1").read_text())
-    assert repository.release().model_dump(mode="json") == stored
+    assert repository.release().model_dump(mode="json", exclude_unset=True) == stored
 
 
 def test_a_checkpoint():

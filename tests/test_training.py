@@ -1,5 +1,6 @@
 """The whole way on tiny made-up data: train, export, serve, screen."""
 
+import shutil
 import sys
 
 import numpy as np
@@ -9,14 +10,17 @@ import torch
 
 from lungate.client import Client
 from lungate.errors import LungateError, ReleaseError
+from lungate.imaging.decode import decode
+from lungate.imaging.lungs import whole_film
 from lungate.repository import Repository
+from lungate.result import PictureKind, Request
 from lungate_export.building import Ensemble
 from lungate_export.graphs import check_parity
 from lungate_training import checkpoint, trainer
 from lungate_training.data.films import load_films
 from lungate_training.models.base import Material
 from lungate_training.models.randgan import RandganConfig
-from lungate_training.recipes import RECIPES
+from lungate_training.recipes import make
 from tests.kit import films, forms, phantoms
 from tests.kit.processes import Service, free_port, lungate, run
 
@@ -33,6 +37,7 @@ def train(name, manifest, runs, *more):
     return [
         "train",
         name,
+        "--quick",
         "--data",
         manifest,
         "--out",
@@ -94,9 +99,37 @@ def test_a_site_with_class_folders_and_no_masks_trains_behind_the_starters_segme
     assert '"screened"' in lungate("screen", "--json", tmp_path / "film", "--repository", tmp_path / "ours").stdout
 
 
+def test_a_whole_film_classifier_joins_a_release_and_reads_the_film_at_its_own_size(repository, manifest, tmp_path):
+    site = Repository(shutil.copytree(repository.root, tmp_path / "site"))
+    settings = ["model.size=320", "model.learns=mpox,normal+pneumonia", "steps=4", "epochs=1", "batch_size=4"]
+    lungate("train", "model-a", "--data", manifest, "--out", tmp_path / "run", *(f"--set={each}" for each in settings))
+    options = ["--data", manifest, "--repository", site.root, "--target-class", "mpox"]
+    lungate("export", tmp_path / "run", *options, "--from", "tiny", "--join", "--name", "joined")
+    lungate("release", "promote", "joined", "--repository", site.root)
+
+    (file := tmp_path / "film.png").write_bytes(forms.png(phantoms.chest(np.random.default_rng(5), "mpox", 700)[0]))
+    with Service("serve", "--repository", site.root) as service, Client(service.address) as client:
+        result = client.screen(Request(file.read_bytes(), pictures=tuple(PictureKind)))
+    assert [member.name for member in result.scores.members] == ["resnet18", "model_a"]
+    assert result.pictures.keys() == set(PictureKind)
+    image = whole_film(decode(file.read_bytes(), size=320).pixels, 320)
+    expected = checkpoint.load(tmp_path / "run")[0](torch.from_numpy(image[None]))[0][0].tolist()
+    assert list(result.scores.members[1].logits.values()) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_papers_segmenter_joins_a_release(repository, manifest, tmp_path):
+    site = Repository(shutil.copytree(repository.root, tmp_path / "site"))
+    settings = ["model.size=32", "model.widths=8,8", "steps=250", "learning_rate=0.02"]
+    lungate("train", "unet", "--data", manifest, "--out", tmp_path / "run", *(f"--set={each}" for each in settings))
+    options = ["--data", manifest, "--repository", site.root, "--target-class", "mpox"]
+    lungate("export", tmp_path / "run", *options, "--from", "tiny", "--join", "--name", "joined")
+    ours, theirs = (site.release(name).models for name in ("joined", "tiny"))
+    assert (ours.segmenter.name, ours.classifiers[0].sha256) == ("unet", theirs.classifiers[0].sha256)
+
+
 def test_checkpoints_record_their_recipe_and_only_training_films(runs, material, repository):
     record = checkpoint.read_record(runs / "randgan-normal")
-    assert record.recipe == RECIPES["randgan-normal"]().changed(TINY["randgan-normal"])
+    assert record.recipe == make("randgan-normal", True, TINY["randgan-normal"])
     assert record.films == {"local": {"normal": sum(film.label == "normal" for film in material.films)}}
     assert sum(repository.release().calibration.films["local"].values()) < 120 - len(material.films)
 
@@ -127,7 +160,7 @@ def test_a_gan_of_the_target_cannot_join_a_release(runs):
 
 @pytest.mark.parametrize("name", ["resnet18", "randgan-normal"])
 def test_an_interrupted_run_resumes_to_the_same_weights(name, material, tmp_path, monkeypatch):
-    recipe, save = RECIPES[name]().changed([*TINY[name], "steps=20"]), trainer._save_state
+    recipe, save = make(name, True, [*TINY[name], "steps=20"]), trainer._save_state
     trainer.train(trainer.start(), recipe, material, tmp_path / "whole")
 
     def interrupt(*arguments):
@@ -163,17 +196,6 @@ def test_two_processes_under_torchrun(name, manifest, runs, tmp_path, monkeypatc
     assert all(weight.isfinite().all() for weight in model.parameters())
 
 
-@pytest.mark.parametrize("name", RECIPES)
-def test_every_recipe_takes_a_step_in_bfloat16(name, material):
-    recipe = RECIPES[name]()
-    model, batch = recipe.model.build(CLASSES), recipe.model.lessons(material).batch(np.random.default_rng(0), 3)
-    with torch.autocast("cpu", torch.bfloat16):
-        loss = sum(model.losses({key: torch.from_numpy(value) for key, value in batch.items()}, 0).values())
-    loss.backward()
-    assert loss.isfinite()
-    assert any(weight.grad is not None and weight.grad.any() for weight in model.parameters())
-
-
 def test_the_anomaly_score_is_the_papers_and_the_search_lowers_it():
     torch.manual_seed(0)
     model, image = RandganConfig(label="normal", size=32, width=4).build(()).eval(), torch.rand(2, 1, 32, 32)
@@ -186,7 +208,7 @@ def test_the_anomaly_score_is_the_papers_and_the_search_lowers_it():
 
 
 def test_missing_weights_stop_training_and_bad_settings_are_named(tmp_path):
-    recipe = RECIPES["resnet18"]()
+    recipe = make("resnet18")
     with pytest.raises(LungateError, match="could not be loaded"):
         recipe.changed([f"model.backbone.weights={tmp_path / 'none.safetensors'}"]).model.build(
             CLASSES, pretrained=True

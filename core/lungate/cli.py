@@ -20,6 +20,8 @@ COMMANDS = {
     "screen": Entry("Screen DICOM, PNG or JPEG files and folders.", "lungate.commands.screen"),
     "serve": Entry("Run the gRPC gateway.", "lungate_gateway.command"),
     "train": Entry("Train one model from a recipe.", "lungate_training.commands.train", "train"),
+    "synthesise": Entry("Make training films with CycleGANs.", "lungate_training.commands.synthesise", "train"),
+    "experiment": Entry("Repeat a paper's main experiment.", "lungate_training.commands.experiment", "train"),
     "export": Entry("Turn trained models into a release.", "lungate_export.commands.export", "train"),
     "evaluate": Entry("Measure a release on labelled films.", "lungate_training.commands.evaluate", "audit"),
     "audit": Entry("Write a report on a release, with shortcut checks.", "lungate_training.commands.audit", "audit"),

@@ -7,8 +7,8 @@ from lungate.evidence import Evidence
 from lungate.gate import Pose
 from lungate.imaging.geometry import resize
 from lungate.imaging.lungs import CROP
-from lungate.imaging.picture import Array, Picture
-from lungate.release import Release
+from lungate.imaging.picture import SIZE, Array, Picture
+from lungate.release import ModelFile, Release
 from lungate.result import PictureKind
 
 # Fixed scales, so that a clear film looks clear: stretching each map to its own peak would light up every film.
@@ -26,8 +26,8 @@ def draw(kind: PictureKind, release: Release, picture: Picture, evidence: Eviden
         case PictureKind.ACTIVATION:
             return png(whole(_activation(release, evidence)))
         case PictureKind.RESIDUAL:
-            unexplained = np.min([resize(residual, (CROP, CROP)) for residual in evidence.residuals], 0)
-            return png(whole(evidence.crop.spread(unexplained / _FULL_RESIDUAL)))
+            pairs = zip(release.models.randgans.values(), evidence.residuals, strict=True)
+            return png(whole(np.min([_in_place(*pair, evidence) for pair in pairs], 0) / _FULL_RESIDUAL))
         case PictureKind.OVERLAY:
             film = picture.preview if picture.preview is not None else 255 * whole(picture.pixels)
             film = 255 - film if evidence.lungs.pose.inverted else film
@@ -59,7 +59,13 @@ def _activation(release: Release, evidence: Evidence) -> Array:
         cv2.resize(np.tensordot(contrast @ weights, activation, 1), (CROP, CROP), interpolation=cv2.INTER_CUBIC)
         for weights, activation in zip(release.fusion.weights, evidence.activations, strict=True)
     ]
-    return evidence.crop.spread(np.tanh(np.maximum(np.sum(maps, 0), 0) / _STRONG_LOG_ODDS))
+    total = sum(_in_place(*pair, evidence) for pair in zip(release.models.classifiers, maps, strict=True))
+    return np.tanh(np.maximum(total, 0) / _STRONG_LOG_ODDS)
+
+
+def _in_place(model: ModelFile, heat: Array, evidence: Evidence) -> Array:
+    """A model's map of its own input, over the upright picture."""
+    return evidence.crop.spread(heat) if model.reads == "lungs" else resize(heat, (SIZE, SIZE))
 
 
 def _overlay(film: Array, mask: Array, heat: Array) -> bytes:

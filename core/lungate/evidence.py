@@ -9,8 +9,8 @@ import numpy as np
 from lungate import gate
 from lungate.backends import Runner
 from lungate.errors import BackendError
-from lungate.imaging.lungs import Crop, clean_mask, crop_lungs, lungs_only, standardise
-from lungate.imaging.picture import Array
+from lungate.imaging.lungs import Crop, clean_mask, crop_lungs, lungs_only, standardise, whole_film
+from lungate.imaging.picture import Array, Picture
 from lungate.release import Models
 
 
@@ -62,12 +62,17 @@ def find_lungs(runner: Runner, models: Models, pixels: Array, watcher: Watcher =
     return Lungs(pose, pixels, mask, outputs["masks"])
 
 
-def observe(runner: Runner, models: Models, pixels: Array, watcher: Watcher = UNWATCHED) -> Evidence:
-    lungs = find_lungs(runner, models, pixels, watcher)
+def observe(runner: Runner, models: Models, picture: Picture, watcher: Watcher = UNWATCHED) -> Evidence:
+    lungs = find_lungs(runner, models, picture.pixels, watcher)
     with watcher.stage("crop"):
         crop = crop_lungs(lungs.pixels, lungs.mask)
-        images = {size: lungs_only(crop.pixels, crop.mask, size) for size in {model.size for model in models.files[1:]}}
-        calls = [(model, images[model.size]) for model in models.files[1:]]
+        images = {
+            (reads, size): lungs_only(crop.pixels, crop.mask, size)
+            if reads == "lungs"
+            else whole_film(lungs.pose.undo(picture.at_least(size)), size)
+            for reads, size in {(model.reads, model.size) for model in models.files[1:]}
+        }
+        calls = [(model, images[model.reads, model.size]) for model in models.files[1:]]
     with watcher.stage("score"):
         outputs = runner.run(calls, watcher.headers())
     classifiers, randgans = outputs[: len(models.classifiers)], outputs[len(models.classifiers) :]

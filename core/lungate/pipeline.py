@@ -30,11 +30,16 @@ class Pipeline:
     def open(cls, backend: Backend, release: Release) -> Self:
         return cls(release, backend.open(release.models.files))
 
+    def with_detail(self, picture: Picture, request: Request, decoders: Decoders) -> Picture:
+        """A second decoding, so that the usual picture is the same whichever releases are loaded."""
+        size = self.release.models.detail
+        return replace(picture, detail=decoders.decode(request.image, size=size).pixels) if size else picture
+
     def examine(self, picture: Picture, request: Request, watcher: Watcher = UNWATCHED) -> Result:
         tags = picture.tags
         result = Result(self.release.name, id=request.id, instance_uid=tags.instance_uid, study_uid=tags.study_uid)
         try:
-            evidence = observe(self.runner, self.release.models, picture.pixels, watcher)
+            evidence = observe(self.runner, self.release.models, picture, watcher)
         except Refusal as refusal:
             return replace(result, reason_code=refusal.reason, reason=refusal.words)
         with watcher.stage("answer"):
@@ -53,6 +58,8 @@ def screen(
             raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
         with watcher.stage("decode"):
             picture = decoders.decode(request.image, preview=PictureKind.OVERLAY in request.pictures)
+            pipeline = choose(picture.tags.study_uid)
+            picture = pipeline.with_detail(picture, request, decoders)
     except Refusal as refusal:
         return Result.refused(refusal, choose(refusal.study_uid).release.name, request.id), None
-    return choose(picture.tags.study_uid).examine(picture, request, watcher), picture
+    return pipeline.examine(picture, request, watcher), picture

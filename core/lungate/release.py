@@ -9,6 +9,8 @@ from pydantic import Field, PositiveInt, model_validator
 
 from lungate.anomaly import Anomaly
 from lungate.fusion import Calibration, Fusion
+from lungate.imaging.lungs import Reads
+from lungate.imaging.picture import SIZE
 from lungate.stored import Name, Numbers, Stored
 
 
@@ -23,6 +25,7 @@ class ModelFile(Stored):
     version: PositiveInt
     sha256: str
     size: PositiveInt
+    reads: Reads = "lungs"  # a segmenter has its own input
     precision: Literal["fp32", "fp16", "int8"] = "fp32"
     films: dict[str, dict[str, int]]  # how many it learned from, by source and label
     self_check: dict[str, Numbers] = Field(default_factory=dict)  # a sample of each output for a synthetic input
@@ -42,6 +45,11 @@ class Models(Stored):
     @property
     def files(self) -> list[ModelFile]:
         return [self.segmenter, *self.classifiers, *self.randgans.values()]
+
+    @property
+    def detail(self) -> int:
+        """The size at which a film must be decoded again, or 0 if no model reads more than the usual picture."""
+        return max((model.size for model in self.files if model.reads == "film" and model.size > SIZE), default=0)
 
 
 class Doubts(Stored):

@@ -9,7 +9,7 @@ import numpy as np
 
 from lungate.backends.local import LocalBackend
 from lungate.errors import LungateError
-from lungate.imaging.lungs import lungs_only, standardise
+from lungate.imaging.lungs import Reads, standardise
 from lungate.release import ModelFile, Models, Release
 from lungate.repository import Repository
 from lungate_export.assembly import assemble
@@ -18,7 +18,7 @@ from lungate_export.graphs import check_parity, to_onnx
 from lungate_export.novelty import fit_anomaly
 from lungate_export.publishing import stage
 from lungate_training import checkpoint
-from lungate_training.crops import Crops
+from lungate_training.crops import images_of
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import check_labels, screen_films
 from lungate_training.models.classifier import ClassifierConfig
@@ -36,26 +36,34 @@ class Run:
 
 
 class Ensemble:
-    """Runs that belong together. With no segmenter or no RANDGAN among them, it borrows those of `base`."""
+    """Runs that belong together. `base` lends what they lack, and with `join` its classifiers stay too."""
 
-    def __init__(self, paths: Sequence[Path], target: str, base: Callable[[], tuple[Repository, Release]]) -> None:
+    def __init__(
+        self, paths: Sequence[Path], target: str, base: Callable[[], tuple[Repository, Release]], *, join: bool = False
+    ) -> None:
         runs = [Run(path, checkpoint.read_record(path)) for path in paths]
-        segmenters, self.classifiers, self.randgans = (
+        segmenters, self.classifiers, self.randgans, cyclegans = (
             [run for run in runs if run.record.recipe.model.kind == kind]
-            for kind in ("segmenter", "classifier", "randgan")
+            for kind in ("segmenter", "classifier", "randgan", "cyclegan")
         )
-        if len(segmenters) > 1 or not self.classifiers or (segmenters and not self.randgans):
+        if cyclegans:
             raise LungateError(
-                "a release needs classifiers, and at most one segmenter, with RANDGANs trained behind it"
+                f"{cyclegans[0].path} is a CycleGAN, which is for `lungate synthesise` and is not served"
             )
-        self.base, self.target, self.classes = base, target, self.classifiers[0].record.classes
+        if len(segmenters) > 1 or not (self.classifiers or join):
+            raise LungateError("a release needs at most one segmenter, and classifiers: name some, or use --join")
+        self.base, self.target, self.join = base, target, join
+        self.classes = self.borrowed.classes if join else self.classifiers[0].record.classes
         self.segmenter = segmenters[0] if segmenters else None
         self.segmenter_file = segmenters[0].path if segmenters else self.borrowed_file(self.borrowed.segmenter)
         for run in self.classifiers + self.randgans:
-            if run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter_file):
+            if run.record.recipe.crops and run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter_file):
                 raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter_file}")
-        if any(run.record.classes != self.classes for run in self.classifiers):
-            raise LungateError("the classifiers learned different classes")
+        for run in self.classifiers:
+            if run.record.classes != self.classes:
+                raise LungateError(
+                    f"the classes of {run.path} are not the other classifiers': {', '.join(self.classes)}"
+                )
         if target not in self.classes:
             raise LungateError(
                 f"the classes are {', '.join(self.classes)}: name the one to screen for with --target-class"
@@ -75,6 +83,8 @@ class Ensemble:
 
     @property
     def lookalike(self) -> str:
+        if not self.classifiers:
+            return self.base()[1].lookalike
         config = self.classifiers[0].record.recipe.model
         assert isinstance(config, ClassifierConfig)
         return config.lookalikes_among(self.classes).get(self.target, "")
@@ -87,19 +97,20 @@ class Ensemble:
 
 def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository) -> Models:
     samples = sorted((film for film in films if not film.refusal), key=lambda film: film.digest)[:_PARITY_FILMS]
-    crops, names = Crops(samples, ensemble.segmenter_file), list[str]()
+    names: list[str] = []
 
     def export(run: Run) -> ModelFile:
         log.info("Exporting %s", run.path)
         model, config = checkpoint.load(run.path)[0], run.record.recipe.model
         names.append(name := run.record.recipe.name.replace("-", "_"))
         name += f"_{names.count(name)}" * (names.count(name) > 1)
-        blank = ModelFile(name=name, version=1, sha256="", size=config.size, films=run.record.films)
+        reads: Reads = getattr(config, "reads", "lungs")
+        blank = ModelFile(name=name, version=1, sha256="", size=config.size, reads=reads, films=run.record.films)
         staged = stage(scratch, blank, to_onnx(model, config.size).SerializeToString())
         if config.kind == "segmenter":
             images = [standardise(film.picture().pixels, config.size) for film in samples]
         else:
-            images = [lungs_only(*crops[index], config.size) for index in range(len(samples))]
+            images = list(images_of(samples, reads, config.size, ensemble.segmenter_file))
         check_parity(name, model, scratch.model_file(staged), np.stack(images))
         return staged
 
@@ -110,10 +121,11 @@ def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository
     borrowed = (
         {} if ensemble.randgans else {label: borrow(model) for label, model in ensemble.borrowed.randgans.items()}
     )
+    kept = tuple(map(borrow, ensemble.borrowed.classifiers)) if ensemble.join else ()
     return Models(
         classes=ensemble.classes,
         segmenter=export(ensemble.segmenter) if ensemble.segmenter else borrow(ensemble.borrowed.segmenter),
-        classifiers=tuple(map(export, ensemble.classifiers)),
+        classifiers=(*kept, *map(export, ensemble.classifiers)),
         randgans=borrowed or dict(sorted(zip(ensemble.labels, map(export, ensemble.randgans), strict=True))),
     )
 

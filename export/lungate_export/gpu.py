@@ -17,6 +17,7 @@ from lungate_training.evaluation.cases import screen_films
 from lungate_training.evaluation.sheet import Sheet
 
 _SUMS = ["ReduceSum", "ReduceMean"]  # thousands of terms, which fp16 would round away
+_LARGE = 16  # weights past this come from folded batch norms, and magnify rounding: tenfold in MobileNet
 
 
 def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch: Repository) -> Release:
@@ -25,14 +26,8 @@ def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch
     def convert(model: ModelFile) -> ModelFile:
         if model.precision != "fp32":
             raise ReleaseError(f"{model.name} is {model.precision}, and a GPU release is made from fp32")
-        half = OnnxModel(
-            convert_float_to_float16(
-                onnx.load(source.verified(model)), keep_io_types=True, op_block_list=[*_SUMS, "Resize"]
-            )
-        )
-        half.topological_sort()  # the casts are appended, and TensorRT reads in order
         like = model.model_copy(update={"name": f"{model.name}_gpu", "precision": "fp16"})
-        return stage(scratch, like, half.model.SerializeToString())
+        return stage(scratch, like, _halved(onnx.load(source.verified(model))))
 
     converted = release.model_copy(update={"models": each_model(release.models, convert)})
     if validation := [film for film in films if film.split == "validation"]:
@@ -43,3 +38,13 @@ def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch
         if faults := list(harm(before, after)):
             raise ReleaseError(f"fp16 changes the answers: {'; '.join(faults)}")
     return converted
+
+
+def _halved(graph: onnx.ModelProto) -> bytes:
+    large = {each.name for each in graph.graph.initializer if abs(onnx.numpy_helper.to_array(each)).max() > _LARGE}
+    delicate = [node.name for node in graph.graph.node if node.op_type == "Conv" and large & set(node.input)]
+    half = OnnxModel(
+        convert_float_to_float16(graph, keep_io_types=True, op_block_list=[*_SUMS, "Resize"], node_block_list=delicate)
+    )
+    half.topological_sort()  # the casts are appended, and TensorRT reads in order
+    return half.model.SerializeToString()

@@ -13,7 +13,7 @@ from onnxruntime import quantization
 
 from lungate.backends import selfcheck
 from lungate.backends.local import LocalBackend, Session
-from lungate.imaging.lungs import clean_mask, crop_lungs, lungs_only, standardise
+from lungate.imaging.lungs import clean_mask, crop_lungs, lungs_only, standardise, whole_film
 from lungate.imaging.picture import Array
 from lungate.pipeline import Pipeline
 from lungate.release import ModelFile, Release
@@ -89,10 +89,13 @@ def harm(before: Sheet, after: Sheet) -> Iterator[str]:
 
 def _inputs(pipeline: Pipeline, model: ModelFile, films: Sequence[Film]) -> Iterator[Array]:
     segmenter = pipeline.release.models.segmenter
-    for pixels in (film.picture().pixels for film in films):
-        image = standardise(pixels, segmenter.size)
-        if model is not segmenter:
-            crop = crop_lungs(pixels, clean_mask(pipeline.runner.run([(segmenter, image)], {})[0]["masks"][0]))
+    for picture in (film.picture(pipeline.release.models.detail) for film in films):
+        image = standardise(picture.pixels, segmenter.size)
+        if model.reads == "film":
+            image = whole_film(picture.at_least(model.size), model.size)
+        elif model is not segmenter:
+            mask = clean_mask(pipeline.runner.run([(segmenter, image)], {})[0]["masks"][0])
+            crop = crop_lungs(picture.pixels, mask)
             image = lungs_only(crop.pixels, crop.mask, model.size)
         yield image
 

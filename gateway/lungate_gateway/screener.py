@@ -118,7 +118,7 @@ class Screener:
         job.record["image_sha256"] = digest()
         if picture and (shadow := lineup.pipelines.get("shadow")):
             if self._running <= self.threads and self._shadow_free.acquire(blocking=False):
-                self._shadows.submit(self._compare, shadow, picture, replace(request, image=b"", pictures=()), result)
+                self._shadows.submit(self._compare, shadow, picture, replace(request, pictures=()), result)
             else:
                 self._metrics.shadow.labels(shadow.release.name, "dropped").inc()
         return result, chosen
@@ -126,6 +126,7 @@ class Screener:
     def _compare(self, shadow: Pipeline, picture: Picture, request: Request, live: Result) -> None:
         verdict = "failed"
         try:
+            picture = shadow.with_detail(picture, request, self._decoders)
             answers = {each.scores and each.scores.decision for each in (live, shadow.examine(picture, request))}
             verdict = "agree" if len(answers) == 1 else "disagree"
         finally:

@@ -6,21 +6,40 @@ from numpy.random import Generator
 
 from lungate.imaging.picture import Array
 
+FOLDS = 24
+
+
+def affine(size: int, degrees: float, scale: Array, shift: Array | float = 0.0) -> Array:
+    """A map that turns a square about its middle, scales it across and down, and shifts it. A negative scale flips."""
+    angle, middle = np.radians(degrees), np.full(2, (size - 1) / 2)
+    linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale
+    return np.column_stack([linear, middle - linear @ middle + size * shift])
+
 
 def placement(rng: Generator, size: int, *, degrees: float, zoom: tuple[float, float], shift: float) -> Array:
     """An affine map that turns, scales, stretches, shifts and perhaps mirrors a square."""
-    angle = np.radians(rng.uniform(-degrees, degrees))
-    scale = np.exp(rng.uniform(*np.log(zoom)) + np.log(zoom[1]) * rng.uniform(-0.5, 0.5, 2))
-    linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * scale
-    linear[0] *= rng.choice([-1, 1])
-    middle = np.full(2, (size - 1) / 2)
-    return np.column_stack([linear, middle - linear @ middle + size * rng.uniform(-shift, shift, 2)])
+    scale = np.exp(rng.uniform(*np.log(zoom)) + np.log(zoom[1]) * rng.uniform(-0.5, 0.5, 2)) * [rng.choice([-1, 1]), 1]
+    return affine(size, rng.uniform(-degrees, degrees), scale, rng.uniform(-shift, shift, 2))
 
 
 def warp(pixels: Array, matrix: Array, fill: float | None = 0.0) -> Array:
     """With no `fill`, the edge pixels carry on outwards."""
     mode = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
     return cv2.warpAffine(pixels, matrix, pixels.shape[::-1], borderMode=mode, borderValue=(fill or 0,))
+
+
+def one_of_24(rng: Generator, pixels: Array, copy: int) -> tuple[Array, Array]:
+    """Mirrored or not; upright, or turned either way; clean, or with one of three noises. Also gives the map."""
+    mirrored, turn, noise = np.unravel_index(copy, (2, 3, 4))
+    degrees = (0, 1, -1)[turn] * rng.uniform(0.1, 10)
+    zoom = np.cos(np.radians(degrees)) + abs(np.sin(np.radians(degrees)))  # the least that leaves no empty corner
+    matrix = affine(len(pixels), degrees, zoom * np.array([1 - 2 * mirrored, 1]))
+    pixels = warp(pixels, matrix, None)
+    if noise == 3:
+        pixels = rng.poisson(pixels.clip(0) * 1024) / 1024
+    elif noise:
+        pixels = pixels + (rng.normal if noise == 1 else rng.laplace)(0, 0.02, pixels.shape)
+    return pixels.astype(np.float32), matrix
 
 
 def smooth_noise(rng: Generator, size: int, cells: int) -> Array:

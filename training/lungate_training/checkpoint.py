@@ -43,8 +43,12 @@ def start_from(run: Path, model: Model) -> None:
 
 
 def save(run: Path, model: Model, record: Record) -> None:
+    write(run / FILE, model, {"lungate": record.model_dump_json()})
+
+
+def write(file: Path, model: Model, metadata: dict[str, str]) -> None:
     weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-    write_atomically(run / FILE, safetensors.torch.save(weights, {"lungate": record.model_dump_json()}))
+    write_atomically(file, safetensors.torch.save(weights, metadata))
 
 
 def read_record(run: Path) -> Record:

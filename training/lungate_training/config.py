@@ -4,26 +4,56 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
 
 from lungate.errors import LungateError, explain
-from lungate_training.models.base import Config
+from lungate_training.data.duplicates import training_films
+from lungate_training.data.films import Film
+from lungate_training.models.base import Config, Material
 from lungate_training.models.classifier import ClassifierConfig
+from lungate_training.models.cyclegan import CycleganConfig
 from lungate_training.models.randgan import RandganConfig
 from lungate_training.models.segmenter import SegmenterConfig
 
 
 class Recipe(Config):
     name: str
-    model: SegmenterConfig | ClassifierConfig | RandganConfig = Field(discriminator="kind")
-    steps: PositiveInt
-    batch_size: int = Field(32, ge=2)  # in each process
+    model: SegmenterConfig | ClassifierConfig | RandganConfig | CycleganConfig = Field(discriminator="kind")
+    epochs: PositiveInt = 1  # each draws as many films as there are
+    steps: NonNegativeInt = 0  # if given, the length of the run, which the epochs then divide
+    patience: NonNegativeInt = 0  # stop after this many epochs without a better loss on held-back patients
+    batch_size: PositiveInt = 32  # in each process
     optimiser: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-3
     weight_decay: float = 0.0
-    schedule: Literal["cosine", "constant"] = "cosine"
+    schedule: Literal["cosine", "constant", "halving"] = "cosine"  # the last halves after each fifth of the run
+    frozen: float = Field(0, ge=0, le=1)  # the share of layers that stay as they are; 1 is all but the last
     seed: int = Field(0, ge=0)
+    sources: tuple[str, ...] = ()  # learn from these alone
     without_sources: tuple[str, ...] = ()
+    about: str = Field("", exclude=True)
+    quick: tuple[str, ...] = Field((), exclude=True)  # the settings that `--quick` stands for
+
+    @model_validator(mode="after")
+    def _has_a_batch(self) -> Self:
+        if self.batch_size < 2 and self.model.kind != "cyclegan":
+            raise ValueError("batch_size must be at least 2")
+        return self
+
+    @property
+    def crops(self) -> bool:
+        """Whether it reads lungs that a segmenter cuts out."""
+        return getattr(self.model, "reads", None) == "lungs"
+
+    def choose(self, films: Sequence[Film]) -> Material:
+        """What it may learn from, of a whole data set."""
+        if unknown := {*self.sources, *self.without_sources} - {film.source for film in films}:
+            raise LungateError(f"the data has no source called {', '.join(sorted(unknown))}")
+        kept = [film for film in training_films(films) if film.source not in self.without_sources]
+        classes = tuple(sorted({film.label for film in kept}))
+        if not (kept := [film for film in kept if not self.sources or film.source in self.sources]):
+            raise LungateError("the data has no film in the training split")
+        return Material(kept, classes)
 
     def changed(self, settings: Sequence[str]) -> Self:
         """A copy with settings such as `steps=100` or `model.backbone.weights=file.safetensors`."""
@@ -45,7 +75,7 @@ class Recipe(Config):
 
 def _value(text: str, like: object) -> object:
     if isinstance(like, tuple):
-        return [item.strip() for item in text.split(",") if item.strip()]
+        return tuple(item.strip() for item in text.split(",") if item.strip())
     if isinstance(like, dict):
         try:
             return json.loads(text)

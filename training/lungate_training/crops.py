@@ -1,7 +1,8 @@
-"""The lungs of each training film, cut out once by a trained segmenter with the code that serving uses."""
+"""Training films as a model reads them: whole, or cut to the lungs once, with the code that serving uses."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,35 @@ import torch
 from lungate.backends.local import Session
 from lungate.errors import LungateError
 from lungate.files import write_atomically
-from lungate.imaging.lungs import CROP, clean_mask, crop_lungs, standardise
+from lungate.imaging.geometry import resize
+from lungate.imaging.lungs import CROP, Reads, clean_mask, crop_lungs, lungs_only, standardise
 from lungate.imaging.picture import Array
 from lungate.progress import track
+from lungate.repository import locate
 from lungate_training.data.cache import cache_folder
 from lungate_training.data.films import Film
+
+log = logging.getLogger(__name__)
+
+
+def views(films: Sequence[Film], reads: Reads, size: int, segmenter: Path | None) -> "Crops | WholeFilms":
+    """Each film's pixels and mask, to be varied and then given to `lungs_only`."""
+    return Crops(films, segmenter) if reads == "lungs" else WholeFilms(films, size)
+
+
+def images_of(films: Sequence[Film], reads: Reads, size: int, segmenter: Path | None) -> Iterator[Array]:
+    """Each film as it is served."""
+    found = views(films, reads, size, segmenter)
+    return (lungs_only(*found[index], size) for index in range(len(films)))
+
+
+class WholeFilms:
+    def __init__(self, films: Sequence[Film], size: int) -> None:
+        self._films, self._size, self._everything = films, size, np.ones((size, size), np.float32)
+
+    def __getitem__(self, index: int) -> tuple[Array, Array]:
+        pixels = self._films[index].picture(self._size).at_least(self._size)
+        return resize(pixels, (self._size, self._size)), self._everything
 
 
 class Crops:
@@ -57,3 +82,12 @@ def _fill(missing: Sequence[tuple[Film, Path]], size: int, segment: Callable[[Ar
             crop = crop_lungs(pixels, clean_mask(logits[0]))
             levels = np.rint(np.clip([crop.pixels, crop.mask], 0, 1) * 65535).astype(np.uint16)
             write_atomically(entry, levels.tobytes(), mode=0o600, durable=False)
+
+
+def usual_segmenter(runs: Path) -> Path:
+    """Few sites have lung masks to train their own on."""
+    if (beside := runs / "lung-unet").exists():
+        return beside
+    repository, release = locate(None, None)
+    log.info("Cutting out the lungs with the segmenter of %s", release.name)
+    return repository.verified(release.models.segmenter)

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
 from accelerate import Accelerator
@@ -16,9 +17,9 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, Dataset
 
 from lungate.errors import LungateError
-from lungate.machine import cores
+from lungate.machine import cores, keep_freed_memory
 from lungate.progress import track
-from lungate_training import checkpoint
+from lungate_training import checkpoint, stopping
 from lungate_training.config import Recipe
 from lungate_training.data.films import count, digest
 from lungate_training.models.base import Lessons, Material, Model
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 def start() -> Accelerator:
     """bfloat16 only where the hardware has it: emulated, it is slower than float32."""
+    cv2.setNumThreads(0)  # its pictures are small, and its threads would spin against PyTorch's
+    keep_freed_memory(2**31 - 1)
     cuda = torch.cuda.is_available()
     native = torch.cuda.is_bf16_supported(including_emulation=False) if cuda else torch.cpu._is_avx512_bf16_supported()
     if "OMP_NUM_THREADS" not in os.environ:
@@ -40,13 +43,14 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
     """Train into the folder `run`, going on from where an earlier call was interrupted."""
     set_seed(recipe.seed)
     with accelerator.main_process_first():  # it fills the caches
-        lessons = recipe.model.lessons(material)
+        lessons, *watched = map(recipe.model.lessons, stopping.hold_back(material) if recipe.patience else [material])
+        films = [film for each in (lessons, *watched) for film in each.films]
         record = checkpoint.Record(
             recipe=recipe,
             classes=material.classes,
-            films=_with_inherited(count(lessons.films), material.init),
-            data_digest=digest(lessons.films),
-            segmenter_checksum=checkpoint.checksum_of(material.segmenter),
+            films=_with_inherited(count(films), material.init),
+            data_digest=digest(films),
+            segmenter_checksum=checkpoint.checksum_of(material.segmenter if recipe.crops else None),
             init_checksum=checkpoint.checksum_of(material.init),
             processes=accelerator.num_processes,
         )
@@ -56,6 +60,30 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
         model = recipe.model.build(material.classes, pretrained=not material.init)
         if material.init:
             checkpoint.start_from(material.init, model)
+    stopper = stopping.Stopper(accelerator, model, watched[0], run) if watched else None
+    _fit(accelerator, recipe, model, lessons, stopper, run, save_every)
+    if accelerator.is_main_process:
+        if stopper:
+            checkpoint.start_from(stopper.file, model)
+        checkpoint.save(run, model, record)
+        (run / stopping.FILE).unlink(missing_ok=True)
+        for state in run.glob("step-*"):
+            shutil.rmtree(state)
+    accelerator.wait_for_everyone()
+
+
+def _fit(
+    accelerator: Accelerator,
+    recipe: Recipe,
+    model: Model,
+    lessons: Lessons,
+    stopper: stopping.Stopper | None,
+    run: Path,
+    save_every: float,
+) -> None:
+    steps = recipe.steps or recipe.epochs * math.ceil(lessons.epoch / (recipe.batch_size * accelerator.num_processes))
+    epoch = max(1, steps // recipe.epochs)
+    model.learn_all_but(recipe.frozen)
     objective, optimiser = accelerator.prepare(Objective(model), make_optimiser(recipe, model))
     rates = [group["lr"] for group in optimiser.param_groups]
     done = max((int(state.name.removeprefix("step-")) for state in run.glob("step-*")), default=0)
@@ -63,28 +91,28 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
         log.info("Resuming %s at step %d", run, done)
         accelerator.load_state(str(run / f"step-{done}"))
     recent, saved_at = defaultdict(list), time.monotonic()
-    loader = batches(recipe, lessons, range(done, recipe.steps), accelerator)
-    for step, batch in enumerate(
-        track(loader, recipe.name, recipe.steps, done=done, show=accelerator.is_main_process), done
-    ):
+    loader = batches(recipe, lessons, range(done, steps), accelerator)
+    for step, batch in enumerate(track(loader, recipe.name, steps, done=done, show=accelerator.is_main_process), done):
         # Dropout too follows from the step, since Accelerate may fail to restore random states without a word.
         torch.manual_seed(hash((recipe.seed, step, accelerator.process_index)))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * _pace(recipe, step)
-        for name, loss in learn(accelerator, objective, optimiser, batch, step / recipe.steps).items():
+            group["lr"] = rate * pace(recipe.schedule, step, steps)
+        for name, loss in learn(accelerator, objective, optimiser, batch, step / steps).items():
             recent[name].append(loss)
-        if (step + 1) % 10 == 0 or step + 1 == recipe.steps:
+        done = step + 1
+        if stopper and done % epoch == 0:
+            if stopper.epochs_since_best(done // epoch, max(8, epoch // 10), recipe.batch_size) >= recipe.patience:
+                log.info("%s stops early, with the weights of epoch %d", recipe.name, stopper.epoch)
+                break
+            model.learn_all_but(recipe.frozen)
+        if done % 10 == 0 and done < steps:
             # Every process must agree on whether to save, and clocks do not.
             due = torch.tensor(float(time.monotonic() - saved_at >= save_every), device=accelerator.device)
-            if accelerator.reduce(due) or step + 1 == recipe.steps:
-                _report(recipe, step + 1, recent)
-                _save_state(accelerator, run, step + 1)
+            if accelerator.reduce(due):
+                _report(recipe, done, steps, recent)
+                _save_state(accelerator, run, done)
                 saved_at = time.monotonic()
-    if accelerator.is_main_process:
-        checkpoint.save(run, model, record)
-        for state in run.glob("step-*"):
-            shutil.rmtree(state)
-    accelerator.wait_for_everyone()
+    _report(recipe, done, steps, recent)
 
 
 def learn(
@@ -148,10 +176,11 @@ def batches(recipe: Recipe, lessons: Lessons, steps: range, accelerator: Acceler
     return DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=cuda)
 
 
-def _pace(recipe: Recipe, step: int) -> float:
-    if recipe.schedule == "constant":
-        return 1.0
-    return min(1.0, (step + 1) / (0.05 * recipe.steps)) * (1 + math.cos(math.pi * step / recipe.steps)) / 2
+def pace(schedule: str, step: int, steps: int) -> float:
+    """The share of the learning rate that a step takes."""
+    if schedule == "cosine":
+        return min(1.0, (step + 1) / (0.05 * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    return 0.5 ** (5 * step // steps) if schedule == "halving" else 1.0
 
 
 def _with_inherited(films: dict[str, dict[str, int]], init: Path | None) -> dict[str, dict[str, int]]:
@@ -168,16 +197,17 @@ def _is_finished(run: Path, record: checkpoint.Record) -> bool:
         if differing := [name for name, value in record if value != getattr(earlier, name)]:
             raise LungateError(f"{run} holds a run that differs in {', '.join(differing)}: choose another --out")
     else:
+        (run / stopping.FILE).unlink(missing_ok=True)
         claim.write_text(record.model_dump_json(indent=2))
     return finished
 
 
-def _report(recipe: Recipe, step: int, recent: dict[str, list[Tensor]]) -> None:
+def _report(recipe: Recipe, step: int, steps: int, recent: dict[str, list[Tensor]]) -> None:
     means = {name: float(torch.stack(losses).mean()) for name, losses in recent.items()}
     recent.clear()
     if not all(map(math.isfinite, means.values())):
         raise LungateError(f"{recipe.name} diverged by step {step}: lower its learning_rate")
-    log.info("%s %d/%d  %s", recipe.name, step, recipe.steps, "  ".join(f"{k} {v:.4f}" for k, v in means.items()))
+    log.info("%s %d/%d  %s", recipe.name, step, steps, "  ".join(f"{k} {v:.4f}" for k, v in means.items()))
 
 
 def _save_state(accelerator: Accelerator, run: Path, step: int) -> None:

@@ -11,11 +11,11 @@ from lungate.reasons import Reason, Refusal
 SATURATED = "the stored window hides much of the picture, so the picture's own range was used"
 
 
-def decode(data: bytes, *, preview: bool = False, check_tags: bool = True) -> Picture:
+def decode(data: bytes, *, size: int = SIZE, preview: bool = False, check_tags: bool = True) -> Picture:
     """Raises `Refusal`, and nothing else, for a file that gives no picture."""
     check_bytes(len(data))
     try:
-        return _picture(_read(data, check_tags), preview)
+        return _picture(_read(data, size + size // 8, check_tags), size, preview)
     except Refusal:
         raise
     except MemoryError as error:
@@ -26,20 +26,21 @@ def decode(data: bytes, *, preview: bool = False, check_tags: bool = True) -> Pi
         raise Refusal(Reason.CORRUPT, "the file is damaged: its header or pixel data cannot be decoded") from error
 
 
-def _read(data: bytes, check_tags: bool) -> Frame:
+def _read(data: bytes, enough: int, check_tags: bool) -> Frame:
+    """A codec may skip detail as long as `enough` pixels are left along each side."""
     # The readers are imported on first use, which a command that screens one film notices.
     if data[128:132] == b"DICM" or data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08") or data[:4] == b"DICM":
         from lungate.imaging.dicom import read_dicom
 
-        return read_dicom(bytes(128) + data if data[:4] == b"DICM" else data, check_tags=check_tags)
+        return read_dicom(bytes(128) + data if data[:4] == b"DICM" else data, enough, check_tags=check_tags)
     if data.startswith((b"\x89PNG", b"\xff\xd8")):
         from lungate.imaging.raster import read_jpeg, read_png
 
-        return read_png(data) if data.startswith(b"\x89PNG") else read_jpeg(data)
+        return read_png(data) if data.startswith(b"\x89PNG") else read_jpeg(data, enough)
     raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is not DICOM, PNG or JPEG" if data else "the file is empty")
 
 
-def _picture(frame: Frame, preview: bool) -> Picture:
+def _picture(frame: Frame, size: int, preview: bool) -> Picture:
     def refusal(reason: Reason, words: str) -> Refusal:
         return Refusal(reason, words, frame.tags.instance_uid, frame.tags.study_uid)
 
@@ -49,7 +50,7 @@ def _picture(frame: Frame, preview: bool) -> Picture:
     values = _without_padding(frame)
     top, left, bottom, right = content(values)
     inside = values[top:bottom, left:right]
-    small = frame.rescale(resize(inside, (SIZE, SIZE)))
+    small = frame.rescale(resize(inside, (size, size)))
     reach = np.concatenate([frame.rescale(np.array(extremes(inside), np.float32)), small.ravel()])
     low, high = reach.min(), reach.max()
     if not np.isfinite(high - low):

@@ -25,14 +25,14 @@ _JPEG_FAMILY = [*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPE
 SYNTAXES = [*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_FAMILY]
 
 
-def read_dicom(data: bytes, *, check_tags: bool = True) -> Frame:
+def read_dicom(data: bytes, enough: int, *, check_tags: bool = True) -> Frame:
     dataset = _parse(data)
     tags = read_tags(dataset)
     try:
         _check_image(dataset)
         if check_tags:
             check_eligible(dataset)
-        return replace(_frame(dataset), tags=tags)
+        return replace(_frame(dataset, enough), tags=tags)
     except Refusal as refusal:
         raise Refusal(refusal.reason, refusal.words, tags.instance_uid, tags.study_uid) from None
 
@@ -74,7 +74,7 @@ def _check_image(dataset: Dataset) -> None:
     check_pixels(dataset.Rows, dataset.Columns)
 
 
-def _frame(dataset: Dataset) -> Frame:
+def _frame(dataset: Dataset, enough: int) -> Frame:
     shape = dataset.Rows, dataset.Columns
     photometric = code(dataset, "PhotometricInterpretation")
     defaults = {"SamplesPerPixel": 1, "PixelRepresentation": 0, "BitsStored": dataset.BitsAllocated}
@@ -83,7 +83,7 @@ def _frame(dataset: Dataset) -> Frame:
             setattr(dataset, keyword, value)
     if not 0 < dataset.BitsStored <= dataset.BitsAllocated <= 32:
         raise Refusal(Reason.CORRUPT, "Bits Stored and Bits Allocated are impossible")
-    decoded = _decode(dataset, photometric)
+    decoded = _decode(dataset, photometric, enough)
     if photometric == "PALETTECOLOR":
         return Frame(grey(apply_color_lut(decoded.values, dataset)), shape)
     if decoded.values.ndim == 3:
@@ -95,7 +95,7 @@ def _frame(dataset: Dataset) -> Frame:
     return Frame(values, shape, padding, modality_step(dataset), voi_step(dataset), photometric == "MONOCHROME1")
 
 
-def _decode(dataset: Dataset, photometric: str) -> Decoded:
+def _decode(dataset: Dataset, photometric: str, enough: int) -> Decoded:
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in SYNTAXES:
         name = syntax.name if isinstance(syntax, uid.UID) and syntax.keyword else "an unknown one"
@@ -111,7 +111,8 @@ def _decode(dataset: Dataset, photometric: str) -> Decoded:
         return Decoded(values.astype(values.dtype.newbyteorder("="), copy=False), exact=True)
     stream = next(generate_frames(dataset.PixelData, number_of_frames=1))
     if syntax != uid.RLELossless:
-        return decode_stream(stream, shape, dataset.BitsStored, dataset.PixelRepresentation == 1, photometric == "RGB")
+        signed, rgb = dataset.PixelRepresentation == 1, photometric == "RGB"
+        return decode_stream(stream, shape, dataset.BitsStored, signed, rgb, enough)
     kind = np.dtype(f"u{dataset.BitsAllocated // 8}")
     planes = imagecodecs.dicomrle_decode(stream, kind)
     if len(planes) < needed:

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from lungate.imaging.picture import SIZE, Array, Tags
-
-# A codec may skip detail as long as this many pixels are left along each side.
-ENOUGH = SIZE + SIZE // 8
+from lungate.imaging.picture import Array, Tags
 
 
 @dataclass(frozen=True)

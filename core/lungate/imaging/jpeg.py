@@ -8,7 +8,6 @@ import cv2
 import imagecodecs
 import numpy as np
 
-from lungate.imaging.frame import ENOUGH
 from lungate.imaging.picture import Array
 from lungate.limits import check_pixels
 from lungate.reasons import Reason, Refusal
@@ -25,12 +24,12 @@ class Decoded:
     exact: bool  # False where a value past the stored bits is the codec's overshoot, not a spare bit
 
 
-def decode_stream(stream: bytes, shape: tuple[int, int], bits: int, signed: bool, rgb: bool) -> Decoded:
+def decode_stream(stream: bytes, shape: tuple[int, int], bits: int, signed: bool, rgb: bool, enough: int) -> Decoded:
     """Decode by the stream's own markers, since files often name a neighbouring transfer syntax."""
     if b"\xff\xd9" not in stream[-64:] and not stream.rstrip(b"\0").endswith(b"\xff\xd9"):
         raise Refusal(Reason.TRUNCATED, CUT_SHORT)
     if (start := stream.find(_JPEG_2000, 0, 4096)) >= 0 and not stream.startswith(b"\xff\xd8"):
-        return _decode_jpeg_2000(stream[start:], shape, bits, signed)
+        return _decode_jpeg_2000(stream[start:], shape, bits, signed, enough)
     kind, precision, rows, columns, channels = _frame_header(stream)
     _check_shape((rows, columns), shape)
     if kind == _JPEG_LS:
@@ -66,12 +65,12 @@ def _check_shape(found: tuple[int, int], expected: tuple[int, int]) -> None:
         raise Refusal(Reason.CORRUPT, "the compressed picture's size disagrees with Rows and Columns")
 
 
-def _decode_jpeg_2000(stream: bytes, shape: tuple[int, int], bits: int, signed: bool) -> Decoded:
+def _decode_jpeg_2000(stream: bytes, shape: tuple[int, int], bits: int, signed: bool, enough: int) -> Decoded:
     right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", stream, 8)
     _check_shape((bottom - top, right - left), shape)
     coding = stream.index(b"\xff\x52", 42)
     levels, exact = stream[coding + 9], stream[coding + 13] == 1
-    skip = min(levels, max(1, min(shape) // ENOUGH).bit_length() - 1)
+    skip = min(levels, max(1, min(shape) // enough).bit_length() - 1)
     # Averaging values whose sign is misread, or whose spare bits are set, would give nonsense.
     if skip and channels == 1 and not (left or top) and bool(depth & 0x80) == signed and depth & 0x7F < 16:
         values = _decode_reduced(stream, skip, (depth & 0x7F) + 1, signed)

@@ -4,6 +4,7 @@ Every step here is continuous in its inputs, so that a film saved another way ge
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from lungate.imaging.picture import SIZE, Array
 
 MASK_STYLES = ("with_heart", "without_heart")  # the segmenter's channels; the first is served
 CROP = 160
+Reads = Literal["lungs", "film"]  # what a classifier or RANDGAN is shown
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MARGIN = 0.07
 
@@ -68,7 +70,12 @@ def _extent(profile: Array) -> tuple[float, float]:
     return start - _MARGIN * (end - start), end + _MARGIN * (end - start)
 
 
-def lungs_only(pixels: Array, mask: Array, size: int) -> Array:
+def lungs_only(pixels: Array, mask: Array | float, size: int) -> Array:
     """A crop as the networks read it: from about -1 to 1 inside the lungs, and -1 outside."""
     mean, deviation = (float(figure[0, 0]) for figure in cv2.meanStdDev(pixels))
     return resize((np.tanh((pixels - mean) / (2 * deviation + 1e-6)) + 1) * mask - 1, (size, size))[None]
+
+
+def whole_film(pixels: Array, size: int) -> Array:
+    """A picture as the networks read it, with nothing masked."""
+    return lungs_only(resize(pixels, (size, size)), 1.0, size)

@@ -33,6 +33,10 @@ class Picture:
     tags: Tags = Tags()
     warnings: tuple[str, ...] = ()
     preview: Array | None = None  # the whole picture in 8 bits and in its proportions, for people
+    detail: Array | None = None  # `pixels` at a larger size, for a model that reads more than SIZE
+
+    def at_least(self, size: int) -> Array:
+        return self.detail if size > SIZE and self.detail is not None else self.pixels
 
     def window(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """Where `pixels` lie in a copy of the whole picture that has this shape."""

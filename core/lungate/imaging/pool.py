@@ -53,13 +53,13 @@ class _Decoder:
                 raise BackendError("a decoder process could not start: check the installation") from error
             self._ready = True
 
-    def decode(self, data: bytes | memoryview, preview: bool) -> Picture | Refusal:
+    def decode(self, data: bytes | memoryview, options: dict[str, int]) -> Picture | Refusal:
         self.wait_ready()
         written = 0
         while written < len(data):
             written += os.pwrite(self._memory, memoryview(data)[written:], written)
         try:
-            self._channel.send((len(data), preview))
+            self._channel.send((len(data), options))
             # The worker limits its own processor time. This is for one that is stuck without using any.
             if self._channel.poll(20 * decoder_seconds(len(data))):
                 return self._channel.recv()
@@ -92,12 +92,13 @@ class Decoders:
         for decoder in self._all:
             decoder.wait_ready()
 
-    def decode(self, data: bytes | memoryview, *, preview: bool = False) -> Picture:
+    def decode(self, data: bytes | memoryview, **options: int) -> Picture:
+        """The options are those of `decode.decode`."""
         check_bytes(len(data))
         index = self._idle.get()
         try:
             self._replace_if_dead(index)
-            answer = self._all[index].decode(data, preview)
+            answer = self._all[index].decode(data, options)
             self._replace_if_dead(index)
         finally:
             self._idle.put(index)

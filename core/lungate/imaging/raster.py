@@ -8,7 +8,7 @@ from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
-from lungate.imaging.frame import ENOUGH, Frame, grey
+from lungate.imaging.frame import Frame, grey
 from lungate.imaging.jpeg import CUT_SHORT, check_filled
 from lungate.imaging.picture import Array
 from lungate.limits import check_pixels
@@ -27,13 +27,13 @@ def read_png(data: bytes) -> Frame:
     return _upright(header, (header.height, header.width), grey(pixels), clear)
 
 
-def read_jpeg(data: bytes) -> Frame:
+def read_jpeg(data: bytes, enough: int) -> Frame:
     image = JpegImageFile(io.BytesIO(data))
     shape = image.height, image.width
     check_pixels(*shape)
     if data.rfind(b"\xff\xd9") < data.rfind(b"\xff\xda", 0, 2**17):
         raise Refusal(Reason.TRUNCATED, CUT_SHORT)
-    image.draft("L", (ENOUGH, ENOUGH))
+    image.draft("L", (enough, enough))
     pixels = np.asarray(image.convert("L"))
     check_filled(pixels, 8)
     return _upright(image, shape, pixels, None)

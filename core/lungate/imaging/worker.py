@@ -29,13 +29,13 @@ def main(channel: Connection, memory: int, warm: bool) -> None:
     channel.send(None)
     while True:
         try:
-            size, preview = channel.recv()
+            size, options = channel.recv()
         except EOFError:
             return
         # Left unhandled, this signal ends the process even inside a codec's endless loop.
         signal.setitimer(signal.ITIMER_PROF, decoder_seconds(size) + (0 if warm else 2))
         try:
-            channel.send(decode(os.pread(memory, size, 0), preview=preview))
+            channel.send(decode(os.pread(memory, size, 0), **options))
         except Refusal as refusal:
             channel.send(refusal)
         signal.setitimer(signal.ITIMER_PROF, 0)

@@ -29,6 +29,7 @@ from lungate_training.data.films import load_films
 @click.option("--int8", is_flag=True, help="Use int8 for each model that answers the same with it, and sooner.")
 @click.option("--gpu", is_flag=True, help="Write fp16 graphs with KIND_GPU configs.")
 @click.option("--from", "base", metavar="RELEASE", help="Gives the models that RUNS lack. [default: the starter]")
+@click.option("--join", is_flag=True, help="Keep that release's classifiers, beside any among RUNS.")
 def command(
     runs: tuple[Path, ...],
     name: str,
@@ -40,6 +41,7 @@ def command(
     int8: bool,
     gpu: bool,
     base: str | None,
+    join: bool,
 ) -> None:
     """Turn trained RUNS (a segmenter, classifiers and RANDGANs) into a release, calibrated on the validation split."""
     if (runs and not data) or not (runs or gpu) or (int8 and gpu):
@@ -53,7 +55,7 @@ def command(
         if runs:
             from lungate_export.building import Ensemble, export_models, fit_release  # the part that needs PyTorch
 
-            ensemble = Ensemble(runs, target_class, lender)
+            ensemble = Ensemble(runs, target_class, lender, join=join)
             goal = Goal(ensemble.classes, target_class, ensemble.lookalike, sensitivity, prevalence)
             films, source = ensemble.usable(films), scratch
             release = fit_release(name, export_models(ensemble, films, scratch), films, scratch, goal)

@@ -14,7 +14,7 @@ from lungate_training.data.films import load_films
 from lungate_training.evaluation.figures import Figures, figures
 from lungate_training.evaluation.measure import gate_figures, measure, open_pipeline
 from lungate_training.evaluation.tables import tables
-from lungate_training.evaluation.unseen import unseen
+from lungate_training.evaluation.unseen import HALVES, unseen
 
 
 @click.command()
@@ -26,9 +26,7 @@ from lungate_training.evaluation.unseen import unseen
 @click.option(
     "--unseen", "sources", metavar="SOURCE,...", help="Measure only on these, which the classifiers never saw."
 )
-@click.option(
-    "--half", type=click.Choice(["choose", "report"]), default="report", help="Of their patients. [default: report]"
-)
+@click.option("--half", type=click.Choice(HALVES), default="report", help="Of their patients. [default: report]")
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def command(
     data: Path,

@@ -1,28 +1,27 @@
 """`lungate train`."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import click
-import cv2
 
 from lungate.commands.options import EXISTING, data_option
-from lungate.errors import LungateError
-from lungate.machine import keep_freed_memory
-from lungate.repository import locate
 from lungate_training import trainer
+from lungate_training.crops import usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
-from lungate_training.models.base import Material
-from lungate_training.recipes import RECIPES
+from lungate_training.recipes import RECIPES, make
+from lungate_training.synthetic import load_synthetic
 
 log = logging.getLogger(__name__)
+quick_option = click.option("--quick", is_flag=True, help="A scale that fits two cores, in place of the paper's own.")
 
 
 def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        for name, make in RECIPES.items():
-            click.echo(f"{name:{max(map(len, RECIPES))}}  {make.__doc__}")
+        for name, recipe in RECIPES.items():
+            click.echo(f"{name:{max(map(len, RECIPES))}}  {recipe.about}")
         context.exit()
 
 
@@ -37,6 +36,8 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 )
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
 @click.option("--init", type=EXISTING, help="A trained run of the same shape to start from.")
+@click.option("--synthetic", type=EXISTING, help="Also learn from these films, made by `lungate synthesise`.")
+@quick_option
 @click.option("--seed", type=click.IntRange(0), help="Short for --set seed=N.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a setting of the recipe.")
 @click.option("--show", is_flag=True, help="Print the recipe's settings, and stop.")
@@ -48,44 +49,37 @@ def command(
     segmenter: Path | None,
     not_frontal: Path | None,
     init: Path | None,
+    synthetic: Path | None,
+    quick: bool,
     seed: int | None,
     settings: tuple[str, ...],
     show: bool,
 ) -> None:
     """Train one model on the training split. Run it again to resume after an interruption."""
-    recipe = RECIPES[name]().changed([*settings, *([] if seed is None else [f"seed={seed}"])])
+    recipe = make(name, quick, [*settings, *([] if seed is None else [f"seed={seed}"])])
     if show:
         click.echo(recipe.model_dump_json(indent=2))
         return
     if data is None:
         raise click.UsageError("Missing option '--data'.")
+    if recipe.frozen and recipe.model.kind == "segmenter" and not (init or recipe.model.backbone):
+        raise click.UsageError(f"{name} freezes layers of a trained run: name that with --init.")
     out = out or Path("runs", name)
-    segmenter = None if recipe.model.kind == "segmenter" else segmenter or _usual_segmenter(out)
-    cv2.setNumThreads(0)  # its pictures are small, and its threads would spin against PyTorch's
-    keep_freed_memory(2**31 - 1)
     accelerator = trainer.start()
     if not accelerator.is_main_process:
         logging.disable(logging.WARNING)
     with accelerator.main_process_first():
         films = load_films(data)
-        others = training_films(load_films(not_frontal)) if not_frontal else []
-    if unknown := set(recipe.without_sources) - {film.source for film in films}:
-        raise LungateError(f"{data} has no source called {', '.join(sorted(unknown))}")
+        material = recipe.choose(films)
+        material = replace(
+            material,
+            films=[*material.films, *(load_synthetic(synthetic, material.films) if synthetic else ())],
+            not_frontal=training_films(load_films(not_frontal)) if not_frontal else (),
+            segmenter=segmenter or usual_segmenter(out.parent) if recipe.crops else None,
+            init=init,
+        )
     for film in films:
         if film.refusal:
             log.warning("Left out %s: %s", film.where, film.refusal)
-    kept = [film for film in training_films(films) if film.source not in recipe.without_sources]
-    if not kept:
-        raise LungateError(f"{data} has no film in the training split")
-    classes = tuple(sorted({film.label for film in kept}))
-    trainer.train(accelerator, recipe, Material(kept, classes, others, segmenter, init), out)
+    trainer.train(accelerator, recipe, material, out)
     accelerator.end_training()
-
-
-def _usual_segmenter(out: Path) -> Path:
-    """Few sites have lung masks to train their own on."""
-    if (beside := out.parent / "lung-unet").exists():
-        return beside
-    repository, release = locate(None, None)
-    log.info("Cutting out the lungs with the segmenter of %s", release.name)
-    return repository.verified(release.models.segmenter)

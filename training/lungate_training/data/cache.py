@@ -10,9 +10,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from lungate.files import read_film, write_atomically
-from lungate.imaging.picture import Array, Picture, Tags
-from lungate.imaging.pool import Decoders
+from lungate.files import write_atomically
+from lungate.imaging.picture import Picture, Tags
 
 _VERSION = 1  # raise it when decoding changes
 
@@ -31,16 +30,11 @@ def entry_for(folder: Path, path: Path) -> Path:
     return folder / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.film"
 
 
-def fill(entry: Path, path: Path, decoders: Decoders) -> None:
-    picture = decoders.decode(read_film(path))
+def fill(entry: Path, picture: Picture) -> None:
     levels = np.rint(picture.pixels * 65535).astype(np.uint16)
     facts = {"shape": picture.shape, "box": picture.box, "tags": asdict(picture.tags), "warnings": picture.warnings}
     metadata = {"facts": json.dumps(facts), "digest": hashlib.sha256(levels.tobytes()).hexdigest()}
-    store(entry, {"pixels": levels}, metadata)
-
-
-def store(entry: Path, arrays: dict[str, Array], metadata: dict[str, str] | None = None) -> None:
-    write_atomically(entry, safetensors.numpy.save(arrays, metadata), mode=0o600, durable=False)
+    write_atomically(entry, safetensors.numpy.save({"pixels": levels}, metadata), mode=0o600, durable=False)
 
 
 def identify(entry: Path) -> tuple[Tags, str]:

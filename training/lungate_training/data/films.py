@@ -11,6 +11,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from lungate.files import read_film
+from lungate.imaging.decode import decode
 from lungate.imaging.geometry import resize
 from lungate.imaging.picture import SIZE, Array, Picture
 from lungate.imaging.pool import Decoders
@@ -21,6 +23,7 @@ from lungate_training.data import cache
 from lungate_training.data.rows import DataError, Row, read_rows
 
 ADULT_AGE = 18
+SYNTHETIC = ".synthetic"  # in a made-up film's name, so that it is never calibrated or tested on
 log = logging.getLogger(__name__)
 
 
@@ -30,8 +33,12 @@ class Film(Row):
     digest: str = ""  # of the pixels
     refusal: Refusal | None = None  # why its tags or size already rule out a score
 
-    def picture(self) -> Picture:
-        return cache.load(self.entry)
+    def picture(self, detail: int = 0) -> Picture:
+        if detail <= SIZE:
+            return cache.load(self.entry)
+        if not (larger := self.entry.with_suffix(f".{detail}")).exists():
+            cache.fill(larger, decode(read_film(self.path), size=detail))  # it has already been decoded safely once
+        return replace(cache.load(self.entry), detail=cache.load(larger).pixels)
 
     def whole_mask(self) -> Array:
         """The drawn lungs over the whole picture, whether saved as 0 and 1 or as black and white."""
@@ -61,9 +68,11 @@ def split_of(patient: str) -> str:
     return "train" if place < 0.7 else "validation" if place < 0.85 else "test"
 
 
-def load_films(origin: Path) -> list[Film]:
+def load_films(origin: Path, *, synthetic: bool = False) -> list[Film]:
     """Read a manifest or class folders. Raises one `DataError` that lists every bad row."""
     rows, problems = read_rows(origin)
+    mixed_up = "`lungate synthesise` did not make it" if synthetic else "it is synthetic, and for --synthetic alone"
+    problems += [f"{row.where}: {mixed_up}" for row in rows if (SYNTHETIC in row.path.name) != synthetic]
     folder = cache.cache_folder()
     films = [Film(**vars(row), entry=cache.entry_for(folder, row.path)) for row in rows if row.path.is_file()]
     problems += [f"{row.where}: the file cannot be opened" for row in rows if not row.path.is_file()]
@@ -90,7 +99,7 @@ def _decode(films: Sequence[Film]) -> dict[str, Refusal]:
 
     def fill(film: Film) -> None:
         try:
-            cache.fill(film.entry, film.path, decoders)
+            cache.fill(film.entry, decoders.decode(read_film(film.path)))
         except Refusal as refusal:
             refusals[film.where] = Refusal(*refusal.args)
 

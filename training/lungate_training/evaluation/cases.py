@@ -10,6 +10,7 @@ from lungate.backends import Runner
 from lungate.drawing import over_whole
 from lungate.errors import LungateError
 from lungate.evidence import Evidence, Lungs, observe
+from lungate.gate import Pose
 from lungate.imaging.lungs import MASK_STYLES, clean_mask
 from lungate.imaging.picture import SIZE, Array, Picture
 from lungate.machine import cores
@@ -65,9 +66,9 @@ def screen_films(films: Sequence[Film], runner: Runner, what: Release | Models) 
     def one(film: Film) -> Case | tuple[Film, Reason]:
         if film.refusal:
             return film, film.refusal.reason
-        picture = film.picture()
+        picture = film.picture(models.detail)
         try:
-            evidence = observe(runner, models, picture.pixels)
+            evidence = observe(runner, models, picture)
         except Refusal as refusal:
             return film, refusal.reason
         age = 0 if film.child and film.age is None else film.age
@@ -95,15 +96,15 @@ def check_labels(films: Sequence[Film], classes: Sequence[str], target: str) -> 
 
 def _case(film: Film, picture: Picture, evidence: Evidence, scores: Scores | None) -> Case:
     lungs = evidence.lungs
-    dice = _dice(film, picture, lungs) if film.mask else None
+    dice = dice_of(film, picture, lungs.pose, lungs.mask_logits) if film.mask else None
     area = float(lungs.mask.mean())
     return Case(film, evidence.logits, evidence.features, evidence.randgan_scores, area, dice, _outside(lungs), scores)
 
 
-def _dice(film: Film, picture: Picture, lungs: Lungs) -> float:
+def dice_of(film: Film, picture: Picture, pose: Pose, mask_logits: Array) -> float:
     drawn = film.whole_mask()
-    mask = clean_mask(lungs.mask_logits[MASK_STYLES.index(film.mask_style)])
-    found = over_whole(picture, lungs.pose, mask, (drawn.shape[0], drawn.shape[1])) > 0.5
+    mask = clean_mask(mask_logits[MASK_STYLES.index(film.mask_style)])
+    found = over_whole(picture, pose, mask, (drawn.shape[0], drawn.shape[1])) > 0.5
     return float(2 * (found & drawn).sum() / max(1, found.sum() + drawn.sum()))
 
 

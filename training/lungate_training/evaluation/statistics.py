@@ -44,6 +44,11 @@ def mean(values: Array, among: Array | None = None) -> Statistic:
     return lambda weights: weights @ (values * counted) / (weights @ counted)
 
 
+def balanced_accuracy(truth: Array, called: Array) -> Statistic:
+    recalls = [mean(called == label, truth == label) for label in np.unique(truth)]
+    return lambda weights: np.mean([recall(weights) for recall in recalls], 0)
+
+
 def auc(scores: Array, positive: Array, negative: Array, strata: Array | None = None) -> Statistic:
     """The chance that a positive outscores a negative. With `strata`, only pairs from one stratum count."""
     layers = [np.ones(len(scores), bool)] if strata is None else [strata == name for name in np.unique(strata)]

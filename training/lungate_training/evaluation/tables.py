@@ -15,6 +15,11 @@ class Table:
     rows: list[list[str]]
 
 
+def markdown(table: Table) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (table.header, *table.rows)]
+    return "\n".join([f"{table.title}:", "", lines[0], "|---" * len(table.header) + "|", *lines[1:], ""])
+
+
 def words(key: str) -> str:
     spelt = [{"auc": "AUC", "pa": "PA", "randgan": "RANDGAN"}.get(word, word) for word in key.split("_")]
     return (text := " ".join(spelt))[:1].upper() + text[1:]

@@ -13,10 +13,17 @@ from lungate_training.evaluation.sheet import Sheet
 from lungate_training.evaluation.shortcuts import blanked_model, outside
 
 _CONTROL_FILMS = 300  # on each side
+HALVES = ("choose", "report")
+
+
+def half_of(films: Sequence[Film], sources: Sequence[str], target: str, half: str) -> list[Film]:
+    """The target's and the normal films of half the patients. The "choose" half holds no test patient."""
+    theirs = [film for film in films if film.source in sources and film.label in (target, "normal")]
+    return [film for film in theirs if HALVES[lot(film.group) >= 0.5] == half]
 
 
 def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], half: str) -> Figures:
-    """The target against normal films. Choose designs on the "choose" half, which holds no test patient."""
+    """The target against normal films."""
     release = pipeline.release
     if missing := set(sources) - {film.source for film in films}:
         raise LungateError(f"the data has no source called {', '.join(sorted(missing))}")
@@ -27,10 +34,7 @@ def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], ha
         raise LungateError(
             f"{release.name} was trained or calibrated on {', '.join(sorted(seen))}, so it is not unseen"
         )
-    labels = (release.target, "normal")
-    theirs = [
-        f for f in films if f.source in sources and f.label in labels and (lot(f.group) < 0.5) == (half == "choose")
-    ]
+    theirs = half_of(films, sources, release.target, half)
     sheet = Sheet(release, screen_films(theirs, pipeline.runner, release))
     positive, frontal = sheet.positive, sheet.positive & (sheet.view == "PA")
     if positive.all() or not positive.any():

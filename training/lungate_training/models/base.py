@@ -6,13 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import timm
-import torch
 from numpy.random import Generator
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from lungate.errors import LungateError
 from lungate.imaging.picture import Array
 from lungate_training.data.films import Film
 
@@ -38,6 +35,7 @@ class Material:
 class Lessons:
     films: Sequence[Film]  # those that `batch` draws on
     batch: Callable[[Generator, int], Batch]
+    epoch: int  # how many draws make one
 
 
 class Model(nn.Module):
@@ -52,25 +50,11 @@ class Model(nn.Module):
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         return [{"params": [weight for weight in self.parameters() if weight.requires_grad], "lr": rate}]
 
-
-class Backbone(Config):
-    name: str  # in timm, with its pretrained tag
-    stages: int = 5  # each halves the picture; later ones are dropped
-    weights: str = "imagenet"  # or a local file, or "random"
-
-    def build(self, *, pretrained: bool) -> Any:
-        options: dict[str, Any] = {"features_only": True, "in_chans": 1, "out_indices": range(self.stages)}
-        if not pretrained or self.weights == "random":
-            return timm.create_model(self.name, **options)
-        if self.weights != "imagenet":
-            options["pretrained_cfg_overlay"] = {"file": self.weights}
-        try:
-            return timm.create_model(self.name, pretrained=True, **options)
-        except (OSError, RuntimeError) as error:
-            raise LungateError(
-                f"the {self.weights} weights for {self.name} could not be loaded ({error}). "
-                "Give a local file with --set model.backbone.weights=FILE."
-            ) from error
+    def learn_all_but(self, share: float) -> None:
+        """Training mode, with this share of the layers fixed, counting from the input. The last one always learns."""
+        layers = [layer for layer in self.train().modules() if list(layer.parameters(recurse=False))]
+        for layer in layers[: min(round(share * len(layers)), len(layers) - 1)]:
+            layer.eval().requires_grad_(False)
 
 
 def stack(samples: Sequence[dict[str, Any]]) -> Batch:
@@ -82,13 +66,3 @@ def balanced(groups: Sequence[object], power: float) -> Array:
     _, which, sizes = np.unique([str(group) for group in groups], return_inverse=True, return_counts=True)
     chances = sizes[which] ** (power - 1.0)
     return chances / (chances.sum() or 1)
-
-
-def conv(inputs: int, outputs: int, kernel: int | tuple[int, int] = 3, stride: int = 1) -> nn.Sequential:
-    rows, columns = (kernel, kernel) if isinstance(kernel, int) else kernel
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, ((rows - 1) // 2, (columns - 1) // 2), bias=False)
-    return nn.Sequential(layer, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-def doubled(features: Tensor) -> Tensor:
-    return torch.nn.functional.interpolate(features, scale_factor=2.0)

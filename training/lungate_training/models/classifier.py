@@ -1,4 +1,4 @@
-"""A classifier of the segmented lungs: an ImageNet backbone, and a linear head at every position."""
+"""A classifier of the segmented lungs or of the whole film: a backbone, and a head that gives an activation map."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -6,32 +6,43 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from numpy.random import Generator
-from pydantic import Field
-from torch import Tensor, nn
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.imaging.lungs import CROP, lungs_only
+from lungate.imaging.lungs import CROP, Reads, lungs_only
+from lungate.imaging.picture import Array
 from lungate_training import augment
-from lungate_training.crops import Crops
+from lungate_training.crops import views
 from lungate_training.data.contrasts import log_priors, with_contrast
 from lungate_training.data.films import Film
-from lungate_training.models.base import Backbone, Batch, Config, Lessons, Material, Model, balanced, stack
+from lungate_training.models.backbones import Backbone
+from lungate_training.models.base import Batch, Config, Lessons, Material, Model, balanced, stack
+from lungate_training.models.blocks import shapes
+from lungate_training.models.heads import DenseHead, LinearHead
 
 
 class ClassifierConfig(Config):
     kind: Literal["classifier"] = "classifier"
     backbone: Backbone
-    size: int = CROP
-    dropout: float = 0.1
-    within_sources: bool = True  # see data/contrasts.py
-    # A class that is a kind of another has that one's logit, plus whatever is learned to set them apart.
+    reads: Reads = "lungs"
+    size: int = Field(CROP, ge=32)
+    dense: tuple[PositiveInt, ...] = ()  # the widths of new hidden layers in the head
+    keep_dense: bool = False  # or those of the backbone, which must be AlexNet or a VGG
+    dropout: float = Field(0.1, ge=0, lt=1)
+    head_rate: PositiveFloat = 5  # times the learning rate
+    learns: tuple[str, ...] = ()  # such as covid,normal+pneumonia. The default is every class, each apart
+    # A class that is a kind of another. Within sources, it has that one's logit plus whatever sets them apart.
     lookalikes: dict[str, str] = Field(default_factory=lambda: {"covid": "pneumonia"})
     blind_to_lookalikes: bool = False  # see no film of such a class, so that it stays new to the features
-    child_weight: float = 0.35
+    within_sources: bool = True  # see data/contrasts.py. Without it, every film is drawn as often
+    class_weights: bool = True  # which then make each class count the same
+    child_weight: PositiveFloat = 0.35
     # Public pneumonia films are mostly dense. So this share of normal films is given faint haze, and called pneumonia.
     haze: float = Field(0.25, ge=0, lt=1)
-    retone: float = 1.5  # how far the look of a film is varied
+    augmentation: Literal["scanner", "flips", "24-fold", "none"] = "scanner"  # the third is for lookalikes alone
+    retone: float = 1.5  # how far "scanner" varies the look of a film
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Classifier":
         return Classifier(self, classes, pretrained)
@@ -39,36 +50,55 @@ class ClassifierConfig(Config):
     def lookalikes_among(self, classes: Sequence[str]) -> dict[str, str]:
         return {kind: parent for kind, parent in self.lookalikes.items() if kind in classes and parent in classes}
 
+    def outputs(self, classes: Sequence[str]) -> dict[str, int]:
+        """Which of the head's outputs each learned class has."""
+        return {name: at for at, group in enumerate(self.learns or classes) for name in group.split("+")}
+
     def lessons(self, material: Material) -> Lessons:
-        classes, lookalikes = material.classes, self.lookalikes_among(material.classes)
-        if len(classes) < 2:
-            raise LungateError(f"a classifier needs two classes, and the training split has only {classes[0]}")
-        blind = self.blind_to_lookalikes and len(classes) - len(lookalikes) > 1
-        films = [film for film in material.films if not (blind and film.label in lookalikes)]
+        outputs, lookalikes = self.outputs(material.classes), self.lookalikes_among(material.classes)
+        if len(set(outputs.values())) < 2:
+            raise LungateError(f"a classifier needs two classes, and has only {'+'.join(outputs)} to learn")
+        blind = self.blind_to_lookalikes and len(outputs) - len(lookalikes) > 1
+        films = [film for film in material.films if film.label in outputs and not (blind and film.label in lookalikes)]
+        if missing := set(outputs) - {film.label for film in films} - set(lookalikes if blind else ()):
+            raise LungateError(f"no training film is of the class {', '.join(sorted(missing))}: see model.learns")
         films = with_contrast(films) if self.within_sources else films
-        if unlearned := set(classes) - {film.label for film in films} - set(lookalikes):
+        if unlearned := set(outputs) - {film.label for film in films} - set(lookalikes):
             raise LungateError(
                 f"no source has {', '.join(sorted(unlearned))} beside another class, so a model could only learn to "
                 "recognise the source. Add such films, or accept that with --set model.within_sources=false."
             )
-        return Lessons(films, _Batches(self, films, material))
+        batches = _Batches(self, films, material)
+        return Lessons(films, batches, int(batches.copies.sum()))
 
 
 class Classifier(Model):
     OUTPUTS = ("logits", "activation", "features")
     inherit: Tensor
+    to_classes: Tensor
 
     def __init__(self, config: ClassifierConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
+        self.config, self.outputs = config, config.outputs(classes)
+        count = max(self.outputs.values()) + 1
         self.backbone = config.backbone.build(pretrained=pretrained)
-        self.dropout = nn.Dropout2d(config.dropout)
-        self.head = nn.Conv2d(self.backbone.feature_info.channels()[-1], len(classes), 1)
-        for weight in self.head.parameters():
-            nn.init.zeros_(weight)
-        inherit = torch.eye(len(classes))
-        for kind, parent in config.lookalikes_among(classes).items():
-            inherit[classes.index(kind), classes.index(parent)] = 1
-        self.register_buffer("inherit", inherit[..., None, None], persistent=False)
+        own, last = vars(self.backbone).pop("dense", []), shapes(self.backbone, config.size)[-1]
+        if config.keep_dense and not own:
+            raise LungateError(f"{config.backbone.name} has no dense layers to keep: --set model.keep_dense=false")
+        self.head = (
+            DenseHead.keeping(own, count, config.dropout)
+            if config.keep_dense
+            else DenseHead([last.numel(), *config.dense, count], config.dropout)
+            if config.dense
+            else LinearHead(last[0], count, config.dropout)
+        )
+        inherit = torch.eye(count)
+        for kind, parent in config.lookalikes_among(list(self.outputs)).items() if config.within_sources else ():
+            inherit[self.outputs[kind], self.outputs[parent]] = 1
+        # Every classifier speaks of every class, so that any can join a release. Of one not learned, it says the mean.
+        rows = [inherit[self.outputs[name]] if name in self.outputs else inherit.mean(0) for name in classes]
+        self.register_buffer("inherit", inherit, persistent=False)
+        self.register_buffer("to_classes", torch.stack(rows)[..., None, None], persistent=False)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The logits are the activation map's mean, so the map is exactly what was weighed.
@@ -77,39 +107,65 @@ class Classifier(Model):
         them, and earlier ones tell of the scanner.
         """
         stages = self.backbone(image)
-        activation = functional.conv2d(self.head(self.dropout(stages[-1])), self.inherit)
+        activation = functional.conv2d(self.head(stages[-1]), self.to_classes)
         return activation.mean((2, 3)), activation, stages[:3][-1].mean((2, 3))
 
+    def learned(self, image: Tensor) -> Tensor:
+        """The logits of what it learns, in the order of `model.learns`."""
+        return (self.head(self.backbone(image)[-1]).mean((2, 3)) @ self.inherit.T).float()
+
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
-        return {"class": functional.cross_entropy(self(batch["image"])[0].float() + batch["prior"], batch["label"])}
+        each = functional.cross_entropy(self.learned(batch["image"]) + batch["prior"], batch["label"], reduction="none")
+        return {"class": (each * batch["weight"]).mean()}
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
-        return [{"params": self.backbone.parameters(), "lr": rate}, {"params": self.head.parameters(), "lr": 5 * rate}]
+        head = {"params": self.head.parameters(), "lr": self.config.head_rate * rate}
+        return [{"params": self.backbone.parameters(), "lr": rate}, head]
 
 
 class _Batches:
     def __init__(self, config: ClassifierConfig, films: Sequence[Film], material: Material) -> None:
-        self.config, self.crops, classes = config, Crops(films, material.segmenter), material.classes
-        self.labels = np.array([classes.index(film.label) for film in films])
-        weights = balanced([(film.source, film.label) for film in films], 0.75)
-        weights *= [config.child_weight if film.child else 1 for film in films]
+        self.config, self.views = config, views(films, config.reads, config.size, material.segmenter)
+        outputs = config.outputs(material.classes)
+        count = max(outputs.values()) + 1
+        self.labels = np.array([outputs[film.label] for film in films])
+        scarce = config.lookalikes if config.augmentation == "24-fold" else ()
+        self.copies = np.array([augment.FOLDS if film.label in scarce else 1 for film in films])
+        weights = self.copies.astype(float)
+        if config.within_sources:
+            weights *= balanced([(film.source, film.label) for film in films], 0.75)
+            weights *= [config.child_weight if film.child else 1 for film in films]
         self.chances = weights / weights.sum()
-        self.shown_as = np.eye(len(classes))  # the chance that a film of one class is shown as another
-        if {"normal", "pneumonia"} <= set(classes):
-            normal, pneumonia = classes.index("normal"), classes.index("pneumonia")
-            self.shown_as[normal, [normal, pneumonia]] = 1 - config.haze, config.haze
+        self.shown_as = np.eye(count)  # the chance that a film of one class is shown as another
+        if config.reads == "lungs" and {"normal", "pneumonia"} <= outputs.keys():
+            self.shown_as[outputs["normal"], outputs["normal"]] -= config.haze
+            self.shown_as[outputs["normal"], outputs["pneumonia"]] += config.haze
         drawn = self.shown_as[self.labels] * len(films) * self.chances[:, None]
         self.priors = log_priors(films, drawn) * np.float32(config.within_sources)
+        weighted = config.class_weights and not config.within_sources
+        self.weights = (len(films) / count / drawn.sum(0) if weighted else np.ones(count)).astype(np.float32)
 
     def __call__(self, rng: Generator, count: int) -> Batch:
         return stack([self._sample(rng, pick) for pick in rng.choice(len(self.labels), count, p=self.chances)])
 
     def _sample(self, rng: Generator, pick: int) -> dict[str, Any]:
-        pixels, mask = self.crops[pick]
+        pixels, mask = self.views[pick]
         label = rng.choice(len(self.shown_as), p=self.shown_as[self.labels[pick]])
         if label != self.labels[pick]:
             pixels = augment.haze(rng, pixels, mask)
-        matrix = augment.placement(rng, CROP, degrees=8, zoom=(0.92, 1.1), shift=0.04)
-        pixels = augment.retone(rng, augment.warp(pixels, matrix, None), self.config.retone)
-        image = lungs_only(pixels, augment.warp(mask, matrix), self.config.size)
-        return {"image": image, "label": label, "prior": self.priors[pick]}
+        image = lungs_only(*self._vary(rng, pixels, mask, int(rng.integers(self.copies[pick]))), self.config.size)
+        return {"image": image, "label": label, "prior": self.priors[pick], "weight": self.weights[label]}
+
+    def _vary(self, rng: Generator, pixels: Array, mask: Array, copy: int) -> tuple[Array, Array]:
+        match self.config.augmentation:
+            case "scanner":
+                matrix = augment.placement(rng, len(pixels), degrees=8, zoom=(0.92, 1.1), shift=0.04)
+                pixels = augment.retone(rng, augment.warp(pixels, matrix, None), self.config.retone)
+            case "flips":
+                matrix = augment.affine(len(pixels), rng.uniform(-10, 10), rng.choice([-1, 1], 2))
+                pixels = augment.warp(pixels, matrix)
+            case "24-fold" if copy:
+                pixels, matrix = augment.one_of_24(rng, pixels, copy)
+            case _:
+                return pixels, mask
+        return pixels, augment.warp(mask, matrix) if self.config.reads == "lungs" else mask

@@ -13,13 +13,13 @@ import torch
 from numpy.random import Generator
 from pydantic import Field
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.imaging.lungs import lungs_only
-from lungate_training.crops import Crops
-from lungate_training.models.base import Batch, Config, Lessons, Material, Model, conv
+from lungate.imaging.lungs import Reads
+from lungate_training.crops import images_of
+from lungate_training.models.base import Batch, Config, Lessons, Material, Model
+from lungate_training.models.blocks import Inception, as_in_dcgan, conv, unmoved
 
 FEATURE_WEIGHT = 0.2
 
@@ -28,11 +28,13 @@ class RandganConfig(Config):
     kind: Literal["randgan"] = "randgan"
     label: str
     randomised: bool = True  # inception and residual blocks, and real films' codes beside the noise
+    reads: Reads = "lungs"
     size: int = Field(64, multiple_of=16)
     width: int = Field(12, multiple_of=4)
     latent: int = 120
     code: int = 16
     children: bool = False
+    judge_rate: float = Field(1, gt=0)  # times the learning rate
     adversarial_share: float = Field(0.65, gt=0, lt=1)  # of the steps; the rest train the encoder
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Randgan":
@@ -43,9 +45,8 @@ class RandganConfig(Config):
         if not of_class:
             raise LungateError(f"the training split has no {self.label} film: name a class with --set model.label=...")
         films = [film for film in of_class if self.children or not film.child] or of_class
-        crops = Crops(films, material.segmenter)
-        images = np.stack([lungs_only(*crops[index], self.size) for index in range(len(films))])
-        return Lessons(films, _Batches(images, self.latent))
+        images = np.stack(list(images_of(films, self.reads, self.size, material.segmenter)))
+        return Lessons(films, _Batches(images, self.latent), len(films))
 
 
 class _Batches:
@@ -55,25 +56,6 @@ class _Batches:
     def __call__(self, rng: Generator, count: int) -> Batch:
         real, others = self.images[rng.integers(len(self.images), size=(2, count))]
         return {"real": real, "others": others, "noise": rng.standard_normal((count, self.latent), np.float32)}
-
-
-class Inception(nn.Module):
-    """Four branches side by side (1x1; 1x3 and 3x1; 1x5 and 5x1; pooled), added to their input."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__()
-        part = channels // 4
-
-        def cross(reach: int) -> nn.Sequential:
-            across = nn.Conv2d(channels, part, (1, reach), padding=(0, reach // 2))
-            return nn.Sequential(across, nn.Conv2d(part, part, (reach, 1), padding=(reach // 2, 0)))
-
-        pooled = nn.Sequential(nn.Conv2d(channels, part, 1), nn.AvgPool2d(3, 1, 1))
-        self.branches = nn.ModuleList([nn.Conv2d(channels, part, 1), cross(3), cross(5), pooled])
-        self.norm = nn.BatchNorm2d(channels)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return (features + self.norm(torch.cat([branch(features) for branch in self.branches], 1))).relu()
 
 
 def _up(inputs: int, outputs: int) -> nn.Sequential:
@@ -120,9 +102,7 @@ class Randgan(Model):
             *[conv(a, b, 4, 2) for a, b in zip([1, *widths[:0:-1]], widths[::-1], strict=True)]
         )
         self.encoder.extend([nn.Flatten(), nn.Linear(widths[0] * side**2, config.latent)])
-        for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
-                nn.init.normal_(layer.weight, std=0.02)  # as in DCGAN
+        as_in_dcgan(self)
         # What is served in place of real films: their average code, which holds no patient's pixels.
         self.register_buffer("mean_code", torch.zeros(1, code))
 
@@ -168,13 +148,12 @@ class Randgan(Model):
             seed = torch.cat([seed, code], 1)
         fake, judge = self.generator(seed), nn.Sequential(self.features, self.verdict)
         on_real, on_fake = judge(batch["real"]).float(), judge(fake.detach()).float()
-        # Both players step at once, so the generator's loss must not reach the judge's weights.
-        fixed = {name: weight.detach() for name, weight in judge.named_parameters()}
         return {
             "discriminator": functional.softplus(-on_real).mean() + functional.softplus(on_fake).mean(),
-            "generator": functional.softplus(-functional_call(judge, fixed, fake).float()).mean(),
+            "generator": functional.softplus(-unmoved(judge, fake)).mean(),
         }
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
-        players = [weight for name, weight in self.named_parameters() if not name.startswith("encoder.")]
-        return [{"params": players, "lr": rate}, {"params": self.encoder.parameters(), "lr": 2 * rate}]
+        judge = self.config.judge_rate
+        parts = {self.coder: 1, self.generator: 1, self.features: judge, self.verdict: judge, self.encoder: 2}
+        return [{"params": list(part.parameters()), "lr": times * rate} for part, times in parts.items()]

@@ -1,11 +1,13 @@
 """A lung U-Net with a channel for each mask style. Its encoder also gives the gate's verdict."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
 import torch
 from numpy.random import Generator
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -17,24 +19,16 @@ from lungate.imaging.picture import SIZE, Array
 from lungate_training import augment
 from lungate_training.data.films import Film
 from lungate_training.decoys import decoy
-from lungate_training.models.base import (
-    Backbone,
-    Batch,
-    Config,
-    Lessons,
-    Material,
-    Model,
-    balanced,
-    conv,
-    doubled,
-    stack,
-)
+from lungate_training.models.backbones import Backbone
+from lungate_training.models.base import Batch, Config, Lessons, Material, Model, balanced, stack
+from lungate_training.models.blocks import Inception, Stages, conv, shapes
 
 
 class SegmenterConfig(Config):
     kind: Literal["segmenter"] = "segmenter"
-    backbone: Backbone = Backbone(name="mobilenetv3_large_100.ra_in1k")
-    size: int = 160
+    backbone: Backbone | None = Backbone(name="mobilenetv3_large_100.ra_in1k")  # or none, for the decoder's mirror
+    inception: bool = False  # inception and residual blocks, in place of each level's second convolution
+    size: int = Field(160, gt=0, le=SIZE, multiple_of=32)
     widths: tuple[int, ...] = (64, 48, 32, 16)  # the decoder's, from coarse to fine
     unseen_kinds: tuple[str, ...] = ()  # of not-frontal pictures, kept out to test the gate on
 
@@ -43,7 +37,8 @@ class SegmenterConfig(Config):
 
     def lessons(self, material: Material) -> Lessons:
         others = [film for film in material.not_frontal if film.label not in self.unseen_kinds]
-        return Lessons([*material.films, *others], _Batches(material.films, others, self.size))
+        outlined = [film for film in material.films if film.mask]
+        return Lessons([*material.films, *others], _Batches(material.films, others, self.size), len(outlined))
 
 
 class Segmenter(Model):
@@ -51,24 +46,34 @@ class Segmenter(Model):
 
     def __init__(self, config: SegmenterConfig, pretrained: bool) -> None:
         super().__init__()
-        self.encoder = config.backbone.build(pretrained=pretrained)
-        *skips, deepest = self.encoder.feature_info.channels()
-        below = [2 * config.widths[0], *config.widths]
-        self.bottom = conv(deepest, below[0], 1)
-        self.ups = nn.ModuleList(conv(below[level], width, 1) for level, width in enumerate(config.widths))
-        self.merges = nn.ModuleList(
-            nn.Sequential(conv(width + skip, width), *[conv(width, width)] * (width > config.widths[-1]))
-            for width, skip in zip(config.widths, skips[::-1], strict=True)
-        )
+        self.config, widths = config, config.widths
+        below = [2 * widths[0], *widths]
+
+        def block(inputs: int, width: int) -> nn.Sequential:
+            second = Inception(width) if config.inception else conv(width, width)
+            # A backbone's decoder is kept light where the picture is largest.
+            return nn.Sequential(conv(inputs, width), *[second] * (width > widths[-1] or not config.backbone))
+
+        if config.backbone:
+            self.encoder = config.backbone.build(pretrained=pretrained)
+            ups = [conv(a, b, 1).append(nn.Upsample(scale_factor=2)) for a, b in pairwise(below)]
+        else:
+            levels = [nn.Sequential(nn.MaxPool2d(2), block(a, b)) for a, b in pairwise(below[::-1])]
+            self.encoder = Stages([block(1, widths[-1]), *levels])
+            ups = [nn.Sequential(nn.ConvTranspose2d(a, b, 2, 2)) for a, b in pairwise(below)]
+        *skips, deepest = (shape[0] for shape in shapes(self.encoder, config.size))
+        self.bottom = conv(deepest, below[0], 1) if config.backbone else nn.Identity()
+        self.ups = nn.ModuleList(ups)
+        self.merges = nn.ModuleList(block(width + skip, width) for width, skip in zip(widths, skips[::-1], strict=True))
         self.masks = nn.Conv2d(config.widths[-1], len(MASK_STYLES), 1)
         self.gate = nn.Sequential(nn.Dropout(0.2), nn.Linear(deepest, gate.VERDICTS))
 
     def forward(self, image: Tensor, outlined: int | None = None) -> tuple[Tensor, Tensor]:
-        """Mask logits at half size, for the first `outlined` pictures, and the gate's logits for all."""
+        """Mask logits for the first `outlined` pictures, and the gate's logits for all."""
         *skips, deepest = self.encoder(image)
         features = self.bottom(deepest[:outlined])
         for up, merge, skip in zip(self.ups, self.merges, skips[::-1], strict=True):
-            features = merge(torch.cat([doubled(up(features)), skip[:outlined]], 1))
+            features = merge(torch.cat([up(features), skip[:outlined]], 1))
         return self.masks(features), self.gate(deepest.mean((2, 3)))
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
@@ -88,7 +93,10 @@ class Segmenter(Model):
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         fresh = [weight for name, weight in self.named_parameters() if not name.startswith("encoder.")]
-        return [{"params": list(self.encoder.parameters()), "lr": rate / 3}, {"params": fresh, "lr": rate}]
+        return [
+            {"params": list(self.encoder.parameters()), "lr": rate / 3 if self.config.backbone else rate},
+            {"params": fresh, "lr": rate},
+        ]
 
 
 class _Batches:
@@ -99,6 +107,7 @@ class _Batches:
         self.outlined = [film for film in films if film.mask]
         if not self.outlined:
             raise LungateError("a segmenter needs lung masks, and no training film has one in a 'mask' column")
+        self.one_style = len({film.mask_style for film in self.outlined}) == 1  # which every channel then learns
         self.outlined_chances = balanced([film.source for film in self.outlined], 0.4)
         self.film_chances = balanced([(film.source, film.label, bool(film.mask)) for film in films], 0.7)
         # A lateral view is the stranger that most resembles a frontal one, and the one most often sent.
@@ -118,7 +127,8 @@ class _Batches:
             pixels = augment.consolidate(rng, pixels, lungs)
         image, matrix = self._vary(rng, pixels, gate.Pose())
         lungs = resize(augment.warp(lungs, matrix), (self.size, self.size))
-        return {"image": image, "verdict": 0, "lungs": lungs, "style": MASK_STYLES.index(film.mask_style)}
+        style = rng.integers(len(MASK_STYLES)) if self.one_style else MASK_STYLES.index(film.mask_style)
+        return {"image": image, "verdict": 0, "lungs": lungs, "style": style}
 
     def _for_gate(self, rng: Generator) -> dict[str, Any]:
         pixels = self.films[rng.choice(len(self.films), p=self.film_chances)].picture().pixels

@@ -1,0 +1,21 @@
+"""`lungate synthesise`."""
+
+from pathlib import Path
+
+import click
+
+from lungate.commands.options import EXISTING, FOLDER, data_option
+from lungate_training.data.duplicates import training_films
+from lungate_training.data.films import load_films
+from lungate_training.synthetic import synthesise
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True, type=EXISTING)
+@data_option()
+@click.option("--out", type=FOLDER, required=True, help="Gets a folder for each class.")
+def command(runs: tuple[Path, ...], data: Path, out: Path) -> None:
+    """Turn the training split's films into the other class, both ways, with each CycleGAN in RUNS."""
+    films = training_films(load_films(data))
+    made = sum(len(synthesise(run, films, out)) for run in runs)
+    click.echo(f"Wrote {made} synthetic films. Train on them with: lungate train RECIPE --synthetic {out}")

@@ -1,0 +1,48 @@
+"""COVID as an anomaly: RANDGAN against AnoGAN, on whole films and on lungs that a transferred U-Net cuts out."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from sklearn.metrics import roc_auc_score
+
+from lungate.imaging.picture import Array
+from lungate_training.data.films import Film
+from lungate_training.evaluation.tables import Table
+from lungate_training.experiments.lab import UNSEEN, Lab, auc, spread
+from lungate_training.experiments.pictures import contact_sheet, dice
+
+KNOWN, DRAWS = ("normal", "pneumonia"), 5
+AUC = {("anogan", "film"): "0.54", ("anogan", "lungs"): "0.71", ("randgan", "lungs"): "0.77"}
+
+
+def run(lab: Lab) -> Iterator[Table]:
+    first = lab.train("inception-unet", "without_sources=")  # it learns outlines there, and no disease
+    unet = lab.train("inception-unet-transfer", init=first.folder)
+    yield dice(lab, unet, paper="0.83")
+
+    films, rows, made = [film for film in lab.split("validation", "test") if not film.child], [], {}
+    for (family, reads), paper in AUC.items():
+        gans = [
+            lab.train(name, f"model.reads={reads}", run=f"{name}-{reads}", segmenter=unet.folder)
+            for name in (f"{family}-{label}" for label in KNOWN)
+        ]
+        scores = np.sum([gan.scores(films) for gan in gans], 0)
+        draws = [balanced_auc(films, scores, seed) for seed in range(DRAWS)]
+        rows.append([family, reads, paper, spread(draws), auc(films, scores), *lab.unseen(*gans)])
+        for gan in gans:
+            noise = torch.randn(8, gan.model.config.latent, generator=torch.Generator().manual_seed(0))
+            made[gan.folder.name] = list((gan.model.generate(noise.to(gan.device))[:, 0].cpu().numpy() + 1) / 2)
+    contact_sheet(made, lab.out / "generated.png")
+    header = ["GANs", "Shown", "Paper", "Balanced sets", "Every film", *UNSEEN]
+    yield Table("AUC of the summed anomaly score, on held-out adults", header, rows)
+
+
+def balanced_auc(films: Sequence[Film], scores: Array, seed: int) -> float:
+    """Every COVID film, against as many others: half normal, half pneumonia."""
+    rng, labels = np.random.default_rng(seed), np.array([film.label for film in films])
+    positives = scores[labels == "covid"]
+    negatives = np.concatenate(
+        [rng.permutation(scores[labels == label])[: (len(positives) + 1) // 2] for label in KNOWN]
+    )
+    return roc_auc_score([1] * len(positives) + [0] * len(negatives), np.concatenate([positives, negatives]))
