@@ -48,7 +48,9 @@ def test_four_cnns_table_2_follows_from_its_table_3():
 def test_database_bias_balanced_accuracy_and_binary_views():
     truth = np.repeat([0, 1, 2], [1228, 100, 1709])
     called = np.repeat([0, 1, 1, 2, 2, 0], [1137, 91, 69, 31, 1558, 151])
-    assert statistics.balanced_accuracy(truth, called)(np.ones((1, len(truth))))[0] == pytest.approx(0.841, abs=0.002)
+    assert statistics.balanced_accuracy(truth, called, 3)(np.ones((1, len(truth))))[0] == pytest.approx(
+        0.841, abs=0.002
+    )
     finding = rates.binary_view(np.array([[91, 9], [8.55, 91.45]]), [1])
     assert list(finding.values()) == pytest.approx([0.910, 0.911, 0.086, 0.910, 0.910, 0.910, 0.820], abs=0.005)
     # Its text gives this view a sensitivity of 98.5%, but its table 8 gives 80%.

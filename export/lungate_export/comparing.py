@@ -70,14 +70,13 @@ def _figures(sheet: Sheet) -> dict[str, Statistic]:
         column[order]
         for column in (sheet.positive, sheet.flagged, sheet.screened, sheet.probability, sheet.indeterminate)
     )
-    sensitivity, specificity = statistics.mean(flagged, positive), statistics.mean(~flagged, ~positive)
     # Each release states its own prevalence, so its probabilities are first moved to that of these films.
     here: Array = sigmoid(logit(probability) + sheet.release.calibration.shift_to(float(positive.mean())))
     error = statistics.calibration_error(here, positive, screened)
     return {
         "auc": statistics.auc(probability, positive, ~positive),
-        "sensitivity": sensitivity,
-        "balanced_accuracy": lambda weights: (sensitivity(weights) + specificity(weights)) / 2,
+        "sensitivity": statistics.mean(flagged, positive),
+        "balanced_accuracy": statistics.balanced_accuracy(positive, flagged),
         "screened": statistics.mean(screened),
         "decided": statistics.mean(~doubted),
         "calibration": lambda weights: 1 - error(weights),

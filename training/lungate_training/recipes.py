@@ -47,6 +47,8 @@ def _starter() -> Iterator[Recipe]:
         name="whole-film",
         about="The same trained as the papers train. It scores high by learning the source.",
         model=_usual(backbone=backbone, learns=_THREE, class_weights=True, head_rate=5, retone=0.3),
+        steps=1000,
+        learning_rate=8e-4,
     )
 
 

@@ -60,7 +60,7 @@ def detection(sheet: Sheet) -> Figures:
         "average_precision": sheet.estimate(precision),
         "sensitivity": sheet.estimate(sensitivity),
         "specificity": sheet.estimate(specificity),
-        "balanced_accuracy": sheet.estimate(lambda weights: (sensitivity(weights) + specificity(weights)) / 2),
+        "balanced_accuracy": sheet.estimate(statistics.balanced_accuracy(positive, flagged)),
         "youden": sheet.estimate(lambda weights: sensitivity(weights) + specificity(weights) - 1),
         "calibration_error": sheet.estimate(statistics.calibration_error(sheet.probability, positive, screened)),
         "indeterminate": sheet.share(sheet.indeterminate, screened),

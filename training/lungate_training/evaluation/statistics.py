@@ -44,8 +44,8 @@ def mean(values: Array, among: Array | None = None) -> Statistic:
     return lambda weights: weights @ (values * counted) / (weights @ counted)
 
 
-def balanced_accuracy(truth: Array, called: Array) -> Statistic:
-    recalls = [mean(called == label, truth == label) for label in np.unique(truth)]
+def balanced_accuracy(truth: Array, called: Array, classes: int = 2) -> Statistic:
+    recalls = [mean(called == label, truth == label) for label in range(classes)]
     return lambda weights: np.mean([recall(weights) for recall in recalls], 0)
 
 

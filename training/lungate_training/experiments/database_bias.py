@@ -59,4 +59,4 @@ def run(lab: Lab) -> Iterator[Table]:
 
 
 def balanced_accuracy(trained: Run, films: Sequence[Film]) -> str:
-    return with_interval(films, statistics.balanced_accuracy(*trained.answers(films)))
+    return with_interval(films, statistics.balanced_accuracy(*trained.answers(films), len(CLASSES)))

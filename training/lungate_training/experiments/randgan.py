@@ -10,7 +10,8 @@ from lungate.imaging.picture import Array
 from lungate_training.data.films import Film
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments.lab import UNSEEN, Lab, auc, spread
-from lungate_training.experiments.pictures import contact_sheet, dice
+from lungate_training.experiments.masks import dice
+from lungate_training.experiments.pictures import contact_sheet
 
 KNOWN, DRAWS = ("normal", "pneumonia"), 5
 AUC = {("anogan", "film"): "0.54", ("anogan", "lungs"): "0.71", ("randgan", "lungs"): "0.77"}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments.lab import UNSEEN, Lab, with_interval
-from lungate_training.experiments.pictures import dice
+from lungate_training.experiments.masks import dice
 
 
 def run(lab: Lab) -> Iterator[Table]:

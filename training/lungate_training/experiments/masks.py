@@ -1,0 +1,28 @@
+"""How well an experiment's U-Net outlines the lungs."""
+
+import numpy as np
+import torch
+
+from lungate.gate import Pose
+from lungate.imaging.lungs import standardise
+from lungate_training.data.films import Film
+from lungate_training.evaluation import statistics
+from lungate_training.evaluation.cases import dice_of
+from lungate_training.evaluation.tables import Table
+from lungate_training.experiments.lab import Lab, Run, with_interval
+
+
+def dice(lab: Lab, unet: Run, paper: str) -> Table:
+    def one(film: Film) -> float:
+        image = standardise((picture := film.picture()).pixels, unet.model.config.size)
+        masks = unet.model(torch.from_numpy(image[None]).to(unet.device))[0][0].cpu().numpy()
+        return dice_of(film, picture, Pose(), masks)
+
+    drawn = [film for film in lab.films if film.split == "test" and film.mask and not film.refusal]
+    cells = []
+    for unseen in (False, True):
+        films = [film for film in drawn if (film.source in lab.unseen_sources) == unseen]
+        cells.append(with_interval(films, statistics.mean(np.array([one(film) for film in films]))))
+    return Table(
+        "Dice on the test split", ["Recipe", "Paper", "Here", "Unseen sources"], [[unet.folder.name, paper, *cells]]
+    )
