@@ -85,7 +85,7 @@ def load_films(origin: Path, *, synthetic: bool = False) -> list[Film]:
             problems.append(f"{film.where}: {film.refusal}")
         elif film.mask and not _is_picture(film.mask):
             problems.append(f"{film.where}: the mask is no picture")
-    films = _split(films, problems)
+    films = [replace(film, split="train") for film in films] if synthetic else _split(films, problems)
     if problems or not films:
         in_order = sorted(problems, key=lambda problem: (len(where := problem.split(":")[0]), where))
         raise DataError(origin, in_order or ["it holds no films"])
