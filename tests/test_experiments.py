@@ -18,7 +18,8 @@ from lungate_training.experiments.randgan import balanced_auc
 from lungate_training.synthetic import load_synthetic
 from tests.kit import phantoms
 
-TINY = ["*:steps=2", "*:batch_size=2", "*:model.size=32", "model-?:epochs=1", "*gan-[np]*:model.width=4"]
+TINY = ["*:steps=2", "*:batch_size=2", "*:model.size=32", "model-?:epochs=1", "*gan-[npu]*:model.width=4"]
+TINY += ["cyclegan-unet-128:model.size=128"]
 for name in (*four_cnns.ACCURACY, "whole-film", "densenet161", "vgg16-*"):
     TINY += [f"{name}:model.backbone.name=model-a", f"{name}:model.keep_dense=false"]
 

@@ -33,7 +33,7 @@ def run(lab: Lab) -> Iterator[Table]:
     tested = [film for film in lab.split("test") if not film.child]
     lab.recipe(CLASSIFIER).model.build(CLASSES, pretrained=True)  # missing weights stop it now, not in an hour
     apart, rows = [], []
-    for design in [BEST] if lab.quick else get_args(Design):
+    for design in ["unet-128", BEST] if lab.quick else get_args(Design):
         made, shown = list[Film](), dict[str, list[Array]]()
         for pair, paper in zip(PAIRS, SEPARABILITY[design], strict=True):
             name = "-".join((design, *pair))
