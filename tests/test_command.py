@@ -64,7 +64,9 @@ def test_a_gateway_gives_the_same_lines(folder, gateway):
 
 def test_the_table_states_the_limits_and_shows_names_as_text(folder, film):
     (folder / "[red]\x1b[2J.dcm").write_bytes(film)
+    (folder / ("1.2.840." * 10)).write_bytes(film)
     table = lungate("screen", ".", cwd=folder).stdout
+    assert {line.index(" suspected") + 1 for line in table.splitlines()[1:3]} == {table.index("Result")}
     assert "[red]?[2J.dcm" in table
     assert "1 not screened" in table
     assert "cannot tell COVID-19 from other pneumonia" in table

@@ -15,7 +15,7 @@ _COLOURS: dict[str, str] = {Decision.SUSPECTED: "red", Decision.INDETERMINATE: "
 
 class Table:
     def __init__(self, files: Sequence[str]) -> None:
-        self._width = min(60, max(4, *map(len, files)))
+        self._width = max(4, *map(len, files))
         self._counts: Counter[str] = Counter()
         self._last: tuple[str, Scores] | None = None
 
