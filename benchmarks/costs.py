@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import click
+import numpy as np
 import psutil
 from tests.kit.processes import LUNGATE, Process, lungate
 
@@ -44,9 +45,7 @@ def scaling(films):
             measure([server], send, contents, 8, 1)
             before = _seconds(server)
             rates.append(measure([server], send, contents, 8, 12)["films_per_second"])
-            ours, decoders, networks = (
-                after - earlier for after, earlier in zip(_seconds(server), before, strict=True)
-            )
+            ours, decoders, networks = np.subtract(_seconds(server), before)
             print(
                 f"{count} core(s), compressed: {rates[-1]} films/s; "
                 f"decoding and networks take {(decoders + networks) / (ours + decoders):.0%}"
@@ -56,13 +55,11 @@ def scaling(films):
 
 
 def _seconds(server):
-    """Processor time: the gateway's, its decoders', and the part of the gateway's that is in the networks' stages."""
+    """Processor time: the gateway's, its decoders', and the gateway's in the threads that run the networks."""
     own, *decoders = (sum(member.cpu_times()[:2]) for member in server.family())
-    return (
-        own,
-        sum(decoders),
-        sum(server.metric("lungate_stage_cpu_seconds_total", stage=stage) for stage in ("segment", "score")),
-    )
+    gateway = server.family()[0]
+    networks = [thread for thread in gateway.threads() if psutil.Process(thread.id).nice() > gateway.nice()]
+    return own, sum(decoders), sum(thread.user_time + thread.system_time for thread in networks)
 
 
 def cold_start(films, folder):

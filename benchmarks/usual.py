@@ -5,6 +5,7 @@ They share Lungate's border trimming, cropping and scoring, so that all do the s
 
 import io
 import sys
+from types import SimpleNamespace
 
 import litserve
 import numpy as np
@@ -13,7 +14,7 @@ from fastapi import Request as HttpRequest
 from PIL import Image
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
-from lungate.backends.local import LocalRunner, Session
+from lungate.backends.local import Session
 from lungate.imaging.geometry import content
 from lungate.imaging.picture import SIZE, Picture
 from lungate.machine import cores
@@ -32,8 +33,9 @@ class Usual(litserve.LitAPI):
 
             torch.set_num_threads(1)  # there is a worker for each core
         repository, release = locate(None, None)
-        sessions = {model.sha256: engine(repository.model_file(model)) for model in release.models.files}
-        self.pipeline = Pipeline(release, LocalRunner(sessions))
+        sessions = {model.name: engine(repository.model_file(model)) for model in release.models.files}
+        runner = SimpleNamespace(run=lambda calls, _: [sessions[model.name](image) for model, image in calls])
+        self.pipeline = Pipeline(release, runner)
 
     def decode_request(self, request: HttpRequest):
         data = request["film"].file.read()

@@ -36,7 +36,6 @@ class Metrics:
         self.decisions = counter("decisions", "Screened films.", "release", "decision")
         self.seconds = histogram("request_seconds", "From a film's arrival to its result.")
         self.stages = histogram("stage_seconds", "Time in each stage.", "stage")
-        self.stage_cpu = counter("stage_cpu_seconds", "The gateway's processor time in each stage.", "stage")
         self.queue_requests = gauge("queue_requests", "Films waiting or being worked on.")
         self.queue_bytes = gauge("queue_bytes", "Bytes held or set aside for them.")
         self.backend_errors = counter("backend_errors", "Films that the backend could not run.")

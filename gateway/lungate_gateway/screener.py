@@ -42,10 +42,8 @@ class Job(Watcher):
     def stage(self, name: str) -> Iterator[None]:
         if self.request is None:
             raise Abandoned("the caller stopped waiting")
-        started = time.thread_time()
         with self._metrics.stages.labels(name).time(), self._tracing.span(name):
             yield
-        self._metrics.stage_cpu.labels(name).inc(time.thread_time() - started)
 
     def headers(self) -> Mapping[str, str]:
         return self._tracing.headers()

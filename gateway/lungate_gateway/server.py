@@ -62,14 +62,8 @@ async def serve(settings: GatewaySettings) -> None:
         decoders = stack.enter_context(Decoders(workers))
         tracing = Otlp(settings.otlp_endpoint) if settings.otlp_endpoint else Tracing()
         stack.callback(tracing.close)
-        # A spare thread fills the gaps at hand-overs. Waiting for Triton takes no core, and fills its batches.
-        screener = Screener(
-            rollout,
-            decoders,
-            4 * workers if settings.triton else workers + 1,
-            metrics,
-            tracing,
-        )
+        # Spare threads fill the gaps at hand-overs. Waiting for Triton takes no core, and fills its batches.
+        screener = Screener(rollout, decoders, (4 if settings.triton else 2) * workers, metrics, tracing)
         stack.callback(screener.close)
         servicer = Servicer(settings, rollout, screener, tokens)
         metrics.queue_requests.set_function(lambda: servicer.films.used)

@@ -1,5 +1,7 @@
 """ONNX Runtime in this process."""
 
+import os
+import sys
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,12 +35,12 @@ class Session:
 
 
 class LocalRunner:
-    def __init__(self, sessions: dict[str, Session]) -> None:
-        self._sessions = sessions
+    def __init__(self, sessions: dict[str, Session], threads: ThreadPoolExecutor) -> None:
+        self._sessions, self._threads = sessions, threads
 
     def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
         try:
-            return [self._sessions[model.sha256](image) for model, image in calls]
+            return self._threads.submit(lambda: [self._sessions[m.sha256](image) for m, image in calls]).result()
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise BackendError("ONNX Runtime failed to run a model") from error
 
@@ -46,16 +48,22 @@ class LocalRunner:
         return True
 
 
+def _give_way() -> None:
+    """A network that takes the core from a thread that holds the GIL leaves the other cores idle."""
+    if sys.platform == "linux":  # elsewhere, the priority is the whole process's
+        os.nice(5)
+
+
 class LocalBackend:
     def __init__(self, repository: Repository) -> None:
         self._repository = repository
         self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()  # releases share their models
+        self._threads = ThreadPoolExecutor(cores(), initializer=_give_way)
 
     def open(self, models: Sequence[ModelFile]) -> LocalRunner:
         with ThreadPoolExecutor(cores()) as threads:
-            return LocalRunner(
-                dict(zip([model.sha256 for model in models], threads.map(self._load, models), strict=True))
-            )
+            sessions = dict(zip([model.sha256 for model in models], threads.map(self._load, models), strict=True))
+        return LocalRunner(sessions, self._threads)
 
     def _load(self, model: ModelFile) -> Session:
         file = self._repository.verified(model)

@@ -67,7 +67,7 @@ def command(
             except Refusal as refusal:
                 return file, Result.refused(refusal, name)
 
-        results = in_order(one, files, 8 if options["server"] else cores())
+        results = in_order(one, files, 8 if options["server"] else 2 * cores())
         for file, result in track(results, "Screening", len(files)):
             failed |= result.outcome is Outcome.ERROR
             written = {kind.value: _save(folders[kind], file, kind, png) for kind, png in result.pictures.items()}
@@ -92,7 +92,7 @@ def _expand(inputs: tuple[str, ...], outputs: dict[PictureKind, Path]) -> Iterat
 
 
 def _local(stack: ExitStack, root: Path | None, name: str | None, films: int) -> tuple[Screen, str]:
-    decoders = stack.enter_context(Decoders(min(cores(), films), warm=films > 1))  # they start while we import
+    decoders = stack.enter_context(Decoders(min(cores(), films)))  # they start while we import
     from lungate.backends.local import LocalBackend
     from lungate.pipeline import Pipeline, screen
     from lungate.repository import locate

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from lungate.imaging.dicom import read_dicom
 from lungate.imaging.frame import Frame
 from lungate.imaging.geometry import centre, content, extremes, resize
 from lungate.imaging.picture import SIZE, Array, Picture, view_shape
+from lungate.imaging.raster import read_jpeg, read_png
 from lungate.limits import MIN_SIDE, check_bytes
 from lungate.reasons import Reason, Refusal
 
@@ -28,14 +30,9 @@ def decode(data: bytes, *, size: int = SIZE, preview: bool = False, check_tags: 
 
 def _read(data: bytes, enough: int, check_tags: bool) -> Frame:
     """A codec may skip detail as long as `enough` pixels are left along each side."""
-    # The readers are imported on first use, which a command that screens one film notices.
     if data[128:132] == b"DICM" or data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08") or data[:4] == b"DICM":
-        from lungate.imaging.dicom import read_dicom
-
         return read_dicom(bytes(128) + data if data[:4] == b"DICM" else data, enough, check_tags=check_tags)
     if data.startswith((b"\x89PNG", b"\xff\xd8")):
-        from lungate.imaging.raster import read_jpeg, read_png
-
         return read_png(data) if data.startswith(b"\x89PNG") else read_jpeg(data, enough)
     raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is not DICOM, PNG or JPEG" if data else "the file is empty")
 

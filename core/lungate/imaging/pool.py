@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import os
 import queue
 import signal
@@ -13,7 +14,7 @@ from multiprocessing.connection import Connection
 from typing import TYPE_CHECKING, Self
 
 from lungate.errors import BackendError
-from lungate.limits import check_bytes, decoder_seconds
+from lungate.limits import MAX_BYTES, check_bytes, decoder_seconds
 from lungate.reasons import Reason, Refusal
 
 if TYPE_CHECKING:  # NumPy can wait: a command starts its decoders first, and imports while they do
@@ -23,18 +24,17 @@ _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class _Decoder:
-    def __init__(self, warm: bool) -> None:
+    def __init__(self) -> None:
         # Not /dev/shm, which containers cap at 64 MB, and where a film would outlast a crash.
-        if sys.platform == "linux":
-            self._memory = os.memfd_create("film")
-        else:
-            with tempfile.TemporaryFile() as file:
-                self._memory = os.dup(file.fileno())
+        file = os.fdopen(os.memfd_create("film"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile()  # noqa: SIM115
         ours, theirs = socket.socketpair()
-        with theirs:
-            handles = theirs.fileno(), self._memory
+        with file, theirs:
+            file.truncate(MAX_BYTES)  # pages count only once they are written
+            self._memory = mmap.mmap(file.fileno(), 0)
+            theirs.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)  # a picture then goes in one piece
+            handles = theirs.fileno(), file.fileno()
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "lungate.imaging.worker", *map(str, handles), "warm" if warm else "cold"],
+                [sys.executable, "-P", "-m", "lungate.imaging.worker", *map(str, handles)],
                 pass_fds=handles,
                 env=os.environ | _ONE_THREAD,
                 stdin=subprocess.DEVNULL,
@@ -55,9 +55,7 @@ class _Decoder:
 
     def decode(self, data: bytes | memoryview, options: dict[str, int]) -> Picture | Refusal:
         self.wait_ready()
-        written = 0
-        while written < len(data):
-            written += os.pwrite(self._memory, memoryview(data)[written:], written)
+        self._memory[: len(data)] = data
         try:
             self._channel.send((len(data), options))
             # The worker limits its own processor time. This is for one that is stuck without using any.
@@ -75,15 +73,14 @@ class _Decoder:
         self.process.kill()
         self.process.wait()
         self._channel.close()
-        os.close(self._memory)
+        self._memory.close()
 
 
 class Decoders:
     """A fixed number of decoder processes, shared by any number of threads."""
 
-    def __init__(self, count: int, *, warm: bool = True) -> None:
-        self._warm = warm
-        self._all = [_Decoder(warm) for _ in range(count)]
+    def __init__(self, count: int) -> None:
+        self._all = [_Decoder() for _ in range(count)]
         self._idle: queue.LifoQueue[int] = queue.LifoQueue()  # the last one used has the warmest caches
         for index in range(count):
             self._idle.put(index)
@@ -108,7 +105,7 @@ class Decoders:
 
     def _replace_if_dead(self, index: int) -> None:
         if self._all[index].process.poll() is not None:
-            dead, self._all[index] = self._all[index], _Decoder(self._warm)
+            dead, self._all[index] = self._all[index], _Decoder()
             dead.close()
 
     def close(self) -> None:

@@ -1,11 +1,10 @@
 """A decoder process. It reads files from shared memory and answers with pictures."""
 
-import os
+import mmap
 import resource
 import signal
 import sys
 import warnings
-from importlib import import_module
 from multiprocessing.connection import Connection
 
 from lungate.limits import DECODER_MEMORY, decoder_seconds
@@ -13,7 +12,7 @@ from lungate.machine import keep_freed_memory
 from lungate.reasons import Refusal
 
 
-def main(channel: Connection, memory: int, warm: bool) -> None:
+def main(channel: Connection, memory: mmap.mmap) -> None:
     warnings.simplefilter("ignore")  # pydicom's quote the values that they warn of
     keep_freed_memory()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold the film
@@ -22,8 +21,6 @@ def main(channel: Connection, memory: int, warm: bool) -> None:
     from lungate.imaging.decode import decode
 
     cv2.setNumThreads(0)
-    for reader in ("dicom", "raster") if warm else ():
-        import_module(f"lungate.imaging.{reader}")
     if sys.platform == "linux":
         resource.setrlimit(resource.RLIMIT_DATA, (DECODER_MEMORY, DECODER_MEMORY))
     channel.send(None)
@@ -33,13 +30,13 @@ def main(channel: Connection, memory: int, warm: bool) -> None:
         except EOFError:
             return
         # Left unhandled, this signal ends the process even inside a codec's endless loop.
-        signal.setitimer(signal.ITIMER_PROF, decoder_seconds(size) + (0 if warm else 2))
+        signal.setitimer(signal.ITIMER_PROF, decoder_seconds(size))
         try:
-            channel.send(decode(os.pread(memory, size, 0), **options))
+            channel.send(decode(memory[:size], **options))
         except Refusal as refusal:
             channel.send(refusal)
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])), int(sys.argv[2]), sys.argv[3] == "warm")
+    main(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 0, access=mmap.ACCESS_READ))
