@@ -2,6 +2,8 @@
 
 import json
 import statistics
+from contextlib import ExitStack
+from itertools import product
 
 import click
 import numpy as np
@@ -25,20 +27,20 @@ AGREEMENT = 0.02
 @click.option("--out", type=FOLDER, default="runs/benchmark", help="For the figures as JSON, and the chart.")
 def main(films, seconds, crowds, names, kinds, out):
     keep_freed_memory()
-    made, answers, rows = {kind: files.make(kind, films) for kind in kinds}, {}, []
+    made, rows = {kind: files.make(kind, films) for kind in kinds}, []
     print("| Contender | File | Callers | Films/s | p50 ms | p99 ms | Peak MB | Calls |\n" + "|---" * 8 + "|")
-    for name in names:
-        with CONTENDERS[name]() as (servers, send):
-            for kind, contents in made.items():
-                found = [send(content) for content in contents]  # which warms it up, too
-                gap = np.abs(np.subtract(found, answers.setdefault(kind, found))).max()
-                assert gap <= AGREEMENT, f"{name} and {names[0]} differ by {gap:.3f} on {kind}"
-                for callers in crowds:
-                    row = {"contender": name, "file": kind, "callers": callers} | measure(
-                        servers, send, contents, callers, seconds
-                    )
-                    print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
-                    rows.append(row | {"gap": gap})
+    with ExitStack() as stack:
+        # They take short turns, because a machine's speed drifts over minutes.
+        running = {name: stack.enter_context(CONTENDERS[name]()) for name in names}
+        for kind, contents in made.items():
+            answers = [[send(content) for content in contents] for _, send in running.values()]  # a warm-up, too
+            gap = np.ptp(answers, axis=0).max()
+            assert gap <= AGREEMENT, f"the contenders differ by {gap:.3f} on {kind}"
+            for callers, (name, (servers, send)) in product(crowds, running.items()):
+                row = {"contender": name, "file": kind, "callers": callers}
+                row |= measure(servers, send, contents, callers, seconds)
+                print("| " + " | ".join(map(str, row.values())) + " |", flush=True)
+                rows.append(row | {"gap": gap})
     out.mkdir(parents=True, exist_ok=True)
     (out / "serving.json").write_text(json.dumps(rows, indent=1))
     summarise(rows, out)
