@@ -1,9 +1,10 @@
-"""The gateway at ten times its capacity with 18 MB files, and over 50,000 requests."""
+"""The gateway at ten times its capacity with 18 MB files, and over 50,000 requests. For Linux."""
 
 import time
 from collections import Counter
 
 import click
+import psutil
 from tests.kit import forms
 from tests.kit.load import Load
 from tests.kit.processes import Service
@@ -17,33 +18,35 @@ from lungate.v1.screening_pb2 import ScreenRequest
 
 
 def overload(seconds):
-    """Calls arrive on a clock, whether or not earlier ones are answered."""
+    """Calls arrive on a clock, whether or not earlier ones are answered.
+
+    The client gets a core to itself: sending so much takes most of one, which the gateway would otherwise lose.
+    """
+    *theirs, ours = allowed = psutil.Process().cpu_affinity()
     film = forms.dicom(forms.sample((3000, 3000)))
-    with gateway() as ([server], send), open_channel(server.address, None) as channel:
+    psutil.Process().cpu_affinity([ours])
+    pinned = gateway("--workers", 2, before=("taskset", "-c", ",".join(map(str, theirs))))
+    with pinned as ([server], send), open_channel(server.address, None) as channel:
         peak = measure([server], send, [film], 8, 10)["films_per_second"]
         call, message = (
             channel.unary_unary("/lungate.v1.ScreeningService/Screen"),
             ScreenRequest(image=film).SerializeToString(),
         )
         calls, memory, started = [], 0, time.perf_counter()
-        before, busy = server.metric("lungate_requests_total", outcome="screened"), _processor_seconds(server)
+        before = server.metric("lungate_requests_total", outcome="screened")
         for number in range(int(10 * peak * seconds)):
             time.sleep(max(0, started + number / (10 * peak) - time.perf_counter()))
             calls.append(call.future(message, 60))
             if number % int(10 * peak) == 0:
                 memory = max(memory, server.megabytes())
-        elapsed, busy = time.perf_counter() - started, _processor_seconds(server) - busy
+        elapsed = time.perf_counter() - started
         served = server.metric("lungate_requests_total", outcome="screened") - before
         codes = Counter(each.code().name for each in calls)
     print(
         f"Peak {peak} films/s. Offered {len(calls) / elapsed:.0f}/s, "
         f"it served {served / elapsed:.1f}/s in {memory:.0f} MB: {dict(codes)}"
     )
-    print(f"  the gateway had {busy / elapsed:.2f} cores, and the client the rest")
-
-
-def _processor_seconds(server):
-    return sum(sum(member.cpu_times()[:2]) for member in server.family())
+    psutil.Process().cpu_affinity(allowed)
 
 
 def endurance(requests):

@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import click
+import numpy as np
 
 from lungate.commands.options import data_option
 from lungate_training import trainer
@@ -15,7 +16,7 @@ from lungate_training.recipes import make
 
 @click.command(help=__doc__)
 @data_option()
-@click.option("--steps", default=8)
+@click.option("--steps", default=4, help="In each of five turns.")
 def main(data, steps):
     films, accelerator = [film for film in load_films(data) if film.split == "train"], trainer.start()
     material = Material(films, tuple(sorted({film.label for film in films})), (), usual_segmenter(Path("runs")))
@@ -31,7 +32,11 @@ def main(data, steps):
 
         fixed = next(iter(trainer.batches(recipe, lessons, range(1), accelerator)))
         rate([fixed] * 3)
-        bare, loading = rate([fixed] * steps), rate(trainer.batches(recipe, lessons, range(steps), accelerator))
+        turns = [
+            (rate([fixed] * steps), rate(trainer.batches(recipe, lessons, range(at, at + steps), accelerator)))
+            for at in range(0, 5 * steps, steps)
+        ]
+        bare, loading = np.median(turns, axis=0)
         print(
             f"{recipe.name}: {loading:.0f} images/s, and {bare:.0f} on a fixed batch: {loading / bare:.0%}", flush=True
         )

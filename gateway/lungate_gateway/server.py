@@ -35,7 +35,7 @@ _OPTIONS = [
     *MESSAGE_SIZES,
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     ("grpc.http2.bdp_probe", 0),  # or gRPC widens every window, and buffers files that we have not admitted
-    ("grpc.http2.lookahead_bytes", 512 * 2**10),
+    ("grpc.http2.lookahead_bytes", 64 * 2**10),  # all that a refused call gets to send
     ("grpc.http2.max_frame_size", 2**20),
     ("grpc.max_connection_age_ms", 300_000),  # callers reconnect now and then, and so find new replicas
 ]

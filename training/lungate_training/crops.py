@@ -68,7 +68,8 @@ class Crops:
 
     def __getitem__(self, index: int) -> tuple[Array, Array]:
         """The crop's pixels and its mask."""
-        pixels, mask = np.fromfile(self._entries[index], np.uint16).reshape(2, CROP, CROP) * np.float32(1 / 65535)
+        levels = np.frombuffer(self._entries[index].read_bytes(), np.uint16)
+        pixels, mask = levels.reshape(2, CROP, CROP) * np.float32(1 / 65535)
         return pixels, mask
 
 
