@@ -16,7 +16,7 @@ from lungate_training.recipes import make
 
 @click.command(help=__doc__)
 @data_option()
-@click.option("--steps", default=4, help="In each of five turns.")
+@click.option("--steps", default=8, help="In each of five turns.")
 def main(data, steps):
     films, accelerator = [film for film in load_films(data) if film.split == "train"], trainer.start()
     material = Material(films, tuple(sorted({film.label for film in films})), (), usual_segmenter(Path("runs")))
@@ -28,10 +28,10 @@ def main(data, steps):
             started = time.perf_counter()
             for batch in batches:
                 trainer.learn(accelerator, objective, optimiser, batch, 0)
-            return len(batches) * size / (time.perf_counter() - started)
+            return steps * size / (time.perf_counter() - started)
 
         fixed = next(iter(trainer.batches(recipe, lessons, range(1), accelerator)))
-        rate([fixed] * 3)
+        rate([fixed] * steps)
         turns = [
             (rate([fixed] * steps), rate(trainer.batches(recipe, lessons, range(at, at + steps), accelerator)))
             for at in range(0, 5 * steps, steps)

@@ -6,6 +6,8 @@ import os
 import shutil
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -168,12 +170,16 @@ class _Steps(Dataset[dict[str, Tensor]]):
         return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 
-def batches(recipe: Recipe, lessons: Lessons, steps: range, accelerator: Accelerator) -> DataLoader[dict[str, Tensor]]:
-    cuda = accelerator.device.type == "cuda"
-    # On a processor, loaders would only take cores from the network.
-    workers = min(8, max(1, cores() // accelerator.num_processes - 1)) if cuda else 0
+def batches(recipe: Recipe, lessons: Lessons, steps: range, accelerator: Accelerator) -> Iterator[dict[str, Tensor]]:
     dataset = _Steps(recipe, lessons, accelerator.process_index)
-    return DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=cuda)
+    if accelerator.device.type == "cuda":
+        workers = min(8, max(1, cores() // accelerator.num_processes - 1))
+        yield from DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=True)
+        return
+    # A loader beside the network would stall its threads. So every core loads a few batches, and then all learn.
+    with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        for start in range(0, len(steps), 4):
+            yield from list(threads.map(dataset.__getitem__, steps[start : start + 4]))
 
 
 def pace(schedule: str, step: int, steps: int) -> float:
