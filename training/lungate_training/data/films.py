@@ -85,7 +85,7 @@ def load_films(origin: Path, *, synthetic: bool = False) -> list[Film]:
             problems.append(f"{film.where}: {film.refusal}")
         elif film.mask and not _is_picture(film.mask):
             problems.append(f"{film.where}: the mask is no picture")
-    films = [replace(film, split="train") for film in films] if synthetic else _split(films, problems)
+    films = [replace(film, split="train") for film in films] if synthetic else _split(origin, films, problems)
     if problems or not films:
         in_order = sorted(problems, key=lambda problem: (len(where := problem.split(":")[0]), where))
         raise DataError(origin, in_order or ["it holds no films"])
@@ -131,7 +131,7 @@ def _is_picture(path: Path) -> bool:
     return True
 
 
-def _split(films: list[Film], problems: list[str]) -> list[Film]:
+def _split(origin: Path, films: list[Film], problems: list[str]) -> list[Film]:
     spelling: dict[float, str] = {}
     films = [replace(f, patient=spelling.setdefault(lot(f.patient), f.patient)) if f.patient else f for f in films]
     stated: dict[str, Film] = {}
@@ -140,7 +140,7 @@ def _split(films: list[Film], problems: list[str]) -> list[Film]:
             problems.append(f"{film.where}: its patient is in the {first.split} split on {first.where}")
     anonymous = not any(film.patient for film in films)
     if anonymous and films:
-        log.warning("No film names its patient, so each counts as a patient. Figures are too good if any has several.")
+        log.warning("No film in %s names its patient. Its figures are too good if a patient has several.", origin)
 
     def split(film: Film) -> str:
         if film.group in stated:

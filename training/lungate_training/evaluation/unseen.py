@@ -12,7 +12,6 @@ from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.sheet import Sheet
 from lungate_training.evaluation.shortcuts import blanked_model, outside
 
-_CONTROL_FILMS = 300  # on each side
 HALVES = ("choose", "report")
 
 
@@ -40,16 +39,13 @@ def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], ha
     if positive.all() or not positive.any():
         raise LungateError(f"those sources need both {release.target} and normal films")
 
-    others = sorted(
-        (f for f in films if f.source not in sources and f.split == "train" and not f.child), key=lambda f: f.digest
-    )
-    sides = [
-        [film for film in others if (film.label == release.target) == side][:_CONTROL_FILMS] for side in (True, False)
-    ]
-    lessons = screen_films(sides[0] + sides[1], pipeline.runner, release.models).cases
+    # It learns from every film that it may: from a sample, its AUC would move by 0.08 with the draw.
+    others = [film for film in films if film.source not in sources and film.split == "train" and not film.child]
+    lessons = screen_films(others, pipeline.runner, release.models).cases
+    labels = [case.film.label == release.target for case in lessons]
     control = np.zeros(len(positive))
-    if all(sides):
-        model = blanked_model().fit(outside(lessons), [case.film.label == release.target for case in lessons])
+    if controlled := len(set(labels)) == 2:
+        model = blanked_model().fit(outside(lessons), labels)
         control[sheet.screened] = model.predict_proba(outside(sheet.screening.cases))[:, 1]
     return {
         "sources": list(sources),
@@ -64,6 +60,6 @@ def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], ha
         "normals_flagged": sheet.share(sheet.flagged, ~positive),
         "indeterminate": sheet.share(sheet.indeterminate, sheet.screened),
         "anomaly_auc": sheet.auc(sheet.column(lambda case: case.scores.anomaly_score), positive, ~positive),
-        "lungs_blanked_auc": sheet.auc(control, positive, ~positive) if all(sides) else None,
-        "lungs_blanked_auc_pa": sheet.auc(control, frontal, ~positive) if all(sides) else None,
+        "lungs_blanked_auc": sheet.auc(control, positive, ~positive) if controlled else None,
+        "lungs_blanked_auc_pa": sheet.auc(control, frontal, ~positive) if controlled else None,
     }
