@@ -88,3 +88,18 @@ def test_a_site_refits_without_pytorch_and_too_few_positives_are_refused(data, t
     )
     assert [model.sha256 for model in ours.models.files] == [model.sha256 for model in pipeline.release.models.files]
     assert "cannot tell COVID-19 from other pneumonia" in ours.limits[0]
+
+
+def test_unseen_sources_are_measured_beside_a_control_and_seen_ones_refused(data, tmp_path):
+    def some(source, label, /, **changes):
+        found = [row for row in films.rows(data) if (row["source"], row["label"]) == (source, label)]
+        return [row | changes for row in found[:25]]
+
+    rows = [*some("cohen", "covid", source="far"), *some("shenzhen", "normal", source="far")]
+    rows += [*some("hannover", "covid", split="train"), *some("nih_rsna", "normal", split="train")]
+    manifest = films.write_manifest(tmp_path / "manifest.csv", [{"split": ""} | row for row in rows])
+    found = json.loads(lungate("evaluate", "--data", manifest, "--unseen", "far", "--json").stdout)["unseen"]
+    assert found["positives"] + found["normals"] == 50  # test patients are all in the reported half
+    assert found["auc"]["value"] > 0.8
+    assert found["lungs_blanked_auc"]["low"] < found["lungs_blanked_auc"]["high"]
+    assert "not unseen" in lungate("evaluate", "--data", manifest, "--unseen", "hannover", ok=False).stderr
