@@ -8,13 +8,13 @@ import click
 import numpy as np
 import torch
 
-from lungate.backends.local import Session
 from lungate.commands.options import EXISTING, data_option
-from lungate.imaging.lungs import lungs_only
-from lungate.repository import locate
-from lungate_training import checkpoint
-from lungate_training.crops import Crops
+from lungate.inference.local import Session
+from lungate.pipeline.preprocess import lungs_only
+from lungate.releases.repository import locate
+from lungate_training.data.crops import Crops
 from lungate_training.data.films import load_films
+from lungate_training.engine import checkpoint
 from lungate_training.evaluation.statistics import Bootstrap, auc, show
 
 KNOWN = ("normal", "pneumonia")

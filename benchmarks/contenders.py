@@ -12,7 +12,7 @@ from tests.kit.processes import Process, Service, fetch, free_port
 from tests.kit.triton import Triton
 
 from lungate.client import Client
-from lungate.repository import starter
+from lungate.releases.repository import starter
 
 
 @contextmanager

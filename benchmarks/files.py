@@ -5,8 +5,8 @@ from pydicom import uid
 from tests.kit import forms
 
 from lungate.commands.options import EXISTING
-from lungate.files import films_in
 from lungate.imaging.decode import decode
+from lungate.imaging.sources import films_in
 
 FULL, SMALL = (3000, 2500), (512, 512)
 DICOM_KINDS = {

@@ -11,7 +11,7 @@ from tests.kit.processes import Service
 
 from lungate.client import Client
 from lungate.commands.options import EXISTING
-from lungate.files import films_in
+from lungate.imaging.sources import films_in
 
 
 @click.command(help=__doc__)

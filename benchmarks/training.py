@@ -7,9 +7,9 @@ import click
 import numpy as np
 
 from lungate.commands.options import data_option
-from lungate_training import trainer
-from lungate_training.crops import usual_segmenter
+from lungate_training.data.crops import usual_segmenter
 from lungate_training.data.films import load_films
+from lungate_training.engine import trainer
 from lungate_training.models.base import Material
 from lungate_training.recipes import make
 

@@ -14,13 +14,13 @@ from fastapi import Request as HttpRequest
 from PIL import Image
 from pydicom.pixels import apply_modality_lut, apply_voi_lut
 
-from lungate.backends.local import Session
 from lungate.imaging.geometry import content
-from lungate.imaging.picture import SIZE, Picture
+from lungate.imaging.image import SIZE, GreyImage
+from lungate.inference.local import Session
 from lungate.machine import cores
-from lungate.pipeline import Pipeline
-from lungate.repository import locate
-from lungate.result import Request
+from lungate.pipeline.screening import Pipeline
+from lungate.releases.repository import locate
+from lungate.results.film import Request
 
 
 class Usual(litserve.LitAPI):
@@ -49,7 +49,7 @@ class Usual(litserve.LitAPI):
         top, left, bottom, right = content(pixels)
         whole = Image.fromarray(pixels[top:bottom, left:right].astype(np.float32))
         small = np.asarray(whole.resize((SIZE, SIZE), Image.Resampling.BOX))
-        return Picture((small - small.min()) / np.ptp(small), pixels.shape, (0, 0, 1, 1))
+        return GreyImage((small - small.min()) / np.ptp(small), pixels.shape, (0, 0, 1, 1))
 
     def predict(self, picture):
         return self.pipeline.examine(picture, Request(b""))

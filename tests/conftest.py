@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from lungate.backends.local import LocalBackend
 from lungate.client import Client
 from lungate.imaging.decode import decode
-from lungate.pipeline import Pipeline
-from lungate.repository import Repository, locate, starter
-from lungate.result import Request
+from lungate.inference.local import LocalBackend
+from lungate.pipeline.screening import Pipeline
+from lungate.releases.repository import Repository, locate, starter
+from lungate.results.film import Request
 from tests.kit import forms, triton
 from tests.kit.needs import need, needs_program
 from tests.kit.processes import ROOT, Service, run

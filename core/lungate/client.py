@@ -10,8 +10,8 @@ from lungate import wire
 from lungate.channels import Tls, is_loopback, open_channel
 from lungate.errors import LungateError
 from lungate.limits import check_bytes
-from lungate.reasons import Reason, Refusal
-from lungate.result import PictureKind, Request, Result
+from lungate.results.film import PictureKind, Request, Result
+from lungate.results.reasons import Reason, Refusal
 from lungate.v1 import screening_pb2 as pb
 from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
 

@@ -1,51 +1,9 @@
-"""Finding input files, and writing files so that no reader sees half of one."""
+"""Checksums, and writing a file so that no reader sees half of it."""
 
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
 from pathlib import Path
-
-from lungate.limits import MAX_BYTES, check_bytes
-from lungate.reasons import Reason, Refusal
-
-# What lies beside films in an export or on a disc. DICOM files have any name, so everything else is tried.
-_NOT_FILMS = {".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".html", ".htm", ".ini", ".inf", ".db", ".exe", ".dll"}
-
-
-def films_in(folder: Path) -> Iterator[Path]:
-    """Every file below a folder that may be a film, in order of name. A folder that cannot be listed is yielded."""
-    seen = set()
-
-    def walk(here: Path) -> Iterator[Path]:
-        if (real := here.resolve()) in seen:  # a link back up the tree
-            return
-        seen.add(real)
-        try:
-            names = sorted(entry.name for entry in here.iterdir())
-        except OSError:
-            yield here
-            return
-        for name in names:
-            path = here / name
-            if name.startswith(".") or name in ("DICOMDIR", "__MACOSX"):
-                continue
-            if path.is_dir():
-                yield from walk(path)
-            elif path.suffix.lower() not in _NOT_FILMS and (path.is_file() or not path.exists()):
-                yield path
-
-    return walk(folder)
-
-
-def read_film(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size
-            check_bytes(size)
-            return file.read(size or MAX_BYTES + 1)  # a pipe has no size
-    except OSError as error:
-        raise Refusal(Reason.UNREADABLE_FILE, f"the file cannot be opened: {error.strerror}") from error
 
 
 def checksum(path: Path) -> str:

@@ -1,6 +1,6 @@
 """What one film may cost. The largest real radiographs have about 20 million pixels and 40 MB."""
 
-from lungate.reasons import Reason, Refusal
+from lungate.results.reasons import Reason, Refusal
 
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 50_000_000

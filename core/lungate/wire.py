@@ -5,8 +5,8 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from lungate.reasons import Reason
-from lungate.result import Decision, Member, PictureKind, Request, Result, Scores
+from lungate.results.film import Decision, Member, PictureKind, Request, Result, Scores
+from lungate.results.reasons import Reason
 from lungate.v1 import screening_pb2 as pb
 
 REASON_TRAILER = "lungate-reason"

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from lungate.backends.local import LocalBackend
 from lungate.errors import LungateError
-from lungate.imaging.lungs import Reads, standardise
-from lungate.release import ModelFile, Models, Release
-from lungate.repository import Repository
-from lungate_export.assembly import assemble
-from lungate_export.fitting import Goal
-from lungate_export.graphs import check_parity, to_onnx
-from lungate_export.novelty import fit_anomaly
-from lungate_export.publishing import stage
-from lungate_training import checkpoint
-from lungate_training.crops import images_of
+from lungate.inference.local import LocalBackend
+from lungate.pipeline.preprocess import Reads, standardise
+from lungate.releases.manifest import ModelFile, Models, Release
+from lungate.releases.publishing import stage
+from lungate.releases.repository import Repository
+from lungate_export.fitting.anomaly import fit_anomaly
+from lungate_export.fitting.assembly import assemble
+from lungate_export.fitting.classes import Goal
+from lungate_export.onnx.from_pytorch import check_parity, to_onnx
+from lungate_training.data.crops import images_of
 from lungate_training.data.films import Film
+from lungate_training.engine import checkpoint
 from lungate_training.evaluation.cases import check_labels, screen_films
 from lungate_training.models.classifier import ClassifierConfig
 from lungate_training.models.randgan import RandganConfig

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import DirectoryPath, FilePath, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from lungate.channels import Tls, is_loopback
+from lungate.client import Client, connect
 from lungate.wire import DEFAULT_PORT
 from lungate_gateway.settings import Address, Commas, Port, Settings
 
@@ -84,3 +85,21 @@ class GatewaySettings(ListenSettings):
     @property
     def triton_tls(self) -> Tls | None:
         return Tls(self.triton_ca, self.triton_cert, self.triton_key) if self.triton_ca else None
+
+
+class ClientSettings(ListenSettings):
+    """For the PACS bridge and the web page, which call a gateway."""
+
+    server: Address = f"127.0.0.1:{DEFAULT_PORT}"
+    """The gateway, as HOST:PORT."""
+    server_ca: FilePath | None = None
+    """The authority that signed the gateway's certificate."""
+    server_cert: FilePath | None = None
+    """Our client certificate for the gateway."""
+    server_key: FilePath | None = None
+    """Its key."""
+    server_token_file: FilePath | None = None
+    """A file that holds our token for the gateway."""
+
+    def client(self) -> Client:
+        return connect(self.server, self.server_ca, self.server_cert, self.server_key, self.server_token_file)

@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import onnx
 
-from lungate.repository import Repository
-from lungate_export.publishing import each_model, publish, stage
+from lungate.releases.publishing import each_model, publish, stage
+from lungate.releases.repository import Repository
 from lungate_training.data.films import split_of
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, get_args
 
-from lungate_training.config import Recipe
+from lungate_training.engine.recipe import Recipe
 from lungate_training.models.backbones import Backbone
 from lungate_training.models.classifier import ClassifierConfig
 from lungate_training.models.cyclegan import CycleganConfig, Design

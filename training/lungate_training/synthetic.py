@@ -13,10 +13,10 @@ from PIL.PngImagePlugin import PngInfo
 from lungate.errors import LungateError
 from lungate.files import write_atomically
 from lungate.imaging.geometry import resize
-from lungate.imaging.picture import SIZE
+from lungate.imaging.image import SIZE
 from lungate.progress import track
-from lungate_training import checkpoint
 from lungate_training.data.films import SYNTHETIC, Film, load_films
+from lungate_training.engine import checkpoint
 
 _ORIGIN = 16  # a file's name starts with this much of its original's digest
 

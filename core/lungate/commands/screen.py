@@ -13,13 +13,13 @@ import click
 
 from lungate.commands.options import EXISTING, FOLDER, release_option, repository_option
 from lungate.commands.table import Table
-from lungate.files import films_in, read_film
 from lungate.imaging.pool import Decoders
+from lungate.imaging.sources import films_in, read_film
 from lungate.machine import cores, keep_freed_memory
 from lungate.parallel import in_order
 from lungate.progress import track
-from lungate.reasons import Outcome, Refusal
-from lungate.result import PictureKind, Request, Result
+from lungate.results.film import PictureKind, Request, Result
+from lungate.results.reasons import Outcome, Refusal
 
 Screen = Callable[[Request], Result]
 
@@ -93,9 +93,9 @@ def _expand(inputs: tuple[str, ...], outputs: dict[PictureKind, Path]) -> Iterat
 
 def _local(stack: ExitStack, root: Path | None, name: str | None, films: int) -> tuple[Screen, str]:
     decoders = stack.enter_context(Decoders(min(cores(), films)))  # they start while we import
-    from lungate.backends.local import LocalBackend
-    from lungate.pipeline import Pipeline, screen
-    from lungate.repository import locate
+    from lungate.inference.local import LocalBackend
+    from lungate.pipeline.screening import Pipeline, screen
+    from lungate.releases.repository import locate
 
     repository, release = locate(root, name)
     pipeline = Pipeline.open(LocalBackend(repository), release)

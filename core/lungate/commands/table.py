@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import click
 
-from lungate.reasons import Outcome
-from lungate.result import NOTICE, Decision, Result, Scores
+from lungate.results.film import NOTICE, Decision, Result, Scores
+from lungate.results.reasons import Outcome
 
 _COLOURS: dict[str, str] = {Decision.SUSPECTED: "red", Decision.INDETERMINATE: "yellow", Outcome.ERROR: "magenta"}
 

@@ -2,18 +2,19 @@
 
 import numpy as np
 
+from lungate.arrays import Array
 from lungate.imaging.dicom import read_dicom
 from lungate.imaging.frame import Frame
 from lungate.imaging.geometry import centre, content, extremes, resize
-from lungate.imaging.picture import SIZE, Array, Picture, view_shape
+from lungate.imaging.image import SIZE, GreyImage, view_shape
 from lungate.imaging.raster import read_jpeg, read_png
 from lungate.limits import MIN_SIDE, check_bytes
-from lungate.reasons import Reason, Refusal
+from lungate.results.reasons import Reason, Refusal
 
 SATURATED = "the stored window hides much of the picture, so the picture's own range was used"
 
 
-def decode(data: bytes, *, size: int = SIZE, preview: bool = False, check_tags: bool = True) -> Picture:
+def decode(data: bytes, *, size: int = SIZE, preview: bool = False, check_tags: bool = True) -> GreyImage:
     """Raises `Refusal`, and nothing else, for a file that gives no picture."""
     check_bytes(len(data))
     try:
@@ -37,7 +38,7 @@ def _read(data: bytes, enough: int, check_tags: bool) -> Frame:
     raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is not DICOM, PNG or JPEG" if data else "the file is empty")
 
 
-def _picture(frame: Frame, size: int, preview: bool) -> Picture:
+def _picture(frame: Frame, size: int, preview: bool) -> GreyImage:
     def refusal(reason: Reason, words: str) -> Refusal:
         return Refusal(reason, words, frame.tags.instance_uid, frame.tags.study_uid)
 
@@ -69,7 +70,7 @@ def _picture(frame: Frame, size: int, preview: bool) -> Picture:
     if preview:  # stretched over the film's averages, so that one hot pixel or a wide window does not dim it
         whole = show(frame.rescale(resize(values, view_shape(frame.shape))))
         whole = np.rint(255 * np.clip((whole - pixels.min()) / (np.ptp(pixels) + 1e-9), 0, 1)).astype(np.uint8)
-    return Picture(
+    return GreyImage(
         pixels=pixels,
         shape=frame.shape,
         box=(top / rows, left / columns, bottom / rows, right / columns),

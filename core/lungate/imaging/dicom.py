@@ -13,13 +13,13 @@ from pydicom.encaps import generate_frames
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.pixels import apply_color_lut, convert_color_space, get_decoder
 
+from lungate.arrays import Array
 from lungate.imaging.frame import Frame, grey
 from lungate.imaging.jpeg import CUT_SHORT, Decoded, decode_stream
-from lungate.imaging.picture import Array
 from lungate.imaging.tags import check_eligible, code, read_tags
 from lungate.imaging.tone import modality_step, voi_step
 from lungate.limits import MAX_BYTES, check_bytes, check_pixels
-from lungate.reasons import Reason, Refusal
+from lungate.results.reasons import Reason, Refusal
 
 _JPEG_FAMILY = [*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes]
 SYNTAXES = [*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_FAMILY]

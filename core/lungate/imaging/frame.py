@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import cv2
 import numpy as np
 
-from lungate.imaging.picture import Array, Tags
+from lungate.arrays import Array
+from lungate.imaging.image import Tags
 
 
 @dataclass(frozen=True)

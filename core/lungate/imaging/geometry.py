@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 
 
 def resize(pixels: Array, shape: tuple[int, int]) -> Array:

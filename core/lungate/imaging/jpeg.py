@@ -8,9 +8,9 @@ import cv2
 import imagecodecs
 import numpy as np
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate.limits import check_pixels
-from lungate.reasons import Reason, Refusal
+from lungate.results.reasons import Reason, Refusal
 
 CUT_SHORT = "the file is cut short: part of the picture is missing"
 

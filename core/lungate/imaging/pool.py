@@ -15,10 +15,10 @@ from typing import TYPE_CHECKING, Self
 
 from lungate.errors import BackendError
 from lungate.limits import MAX_BYTES, check_bytes, decoder_seconds
-from lungate.reasons import Reason, Refusal
+from lungate.results.reasons import Reason, Refusal
 
 if TYPE_CHECKING:  # NumPy can wait: a command starts its decoders first, and imports while they do
-    from lungate.imaging.picture import Picture
+    from lungate.imaging.image import GreyImage
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
@@ -53,7 +53,7 @@ class _Decoder:
                 raise BackendError("a decoder process could not start: check the installation") from error
             self._ready = True
 
-    def decode(self, data: bytes | memoryview, options: dict[str, int]) -> Picture | Refusal:
+    def decode(self, data: bytes | memoryview, options: dict[str, int]) -> GreyImage | Refusal:
         self.wait_ready()
         self._memory[: len(data)] = data
         try:
@@ -89,7 +89,7 @@ class Decoders:
         for decoder in self._all:
             decoder.wait_ready()
 
-    def decode(self, data: bytes | memoryview, **options: int) -> Picture:
+    def decode(self, data: bytes | memoryview, **options: int) -> GreyImage:
         """The options are those of `decode.decode`."""
         check_bytes(len(data))
         index = self._idle.get()

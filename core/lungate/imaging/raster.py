@@ -8,11 +8,11 @@ from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
+from lungate.arrays import Array
 from lungate.imaging.frame import Frame, grey
 from lungate.imaging.jpeg import CUT_SHORT, check_filled
-from lungate.imaging.picture import Array
 from lungate.limits import check_pixels
-from lungate.reasons import Reason, Refusal
+from lungate.results.reasons import Reason, Refusal
 
 
 def read_png(data: bytes) -> Frame:

@@ -4,8 +4,8 @@ import re
 
 from pydicom import Dataset
 
-from lungate.imaging.picture import Tags
-from lungate.reasons import Reason, Refusal
+from lungate.imaging.image import Tags
+from lungate.results.reasons import Reason, Refusal
 
 # Only values that are known to be wrong refuse a film. Anything else is left to the pixels.
 _OTHER_MODALITIES = "CT MR US PT NM MG XA RF PX IO ES OP OPT SM BMD IVUS RTIMAGE RTDOSE SEG ECG DOC"

@@ -7,7 +7,7 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.multival import MultiValue
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate.imaging.tags import code
 
 Curve = Callable[[Array], Array]

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 
 from lungate.limits import DECODER_MEMORY, decoder_seconds
 from lungate.machine import keep_freed_memory
-from lungate.reasons import Refusal
+from lungate.results.reasons import Refusal
 
 
 def main(channel: Connection, memory: mmap.mmap) -> None:

@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from lungate.backends.local import LocalBackend
 from lungate.commands.options import FOLDER, data_option, release_option
-from lungate.fusion import logit, sigmoid
-from lungate.repository import Repository, locate
-from lungate_export.assembly import ENOUGH_PATIENTS, assemble
+from lungate.inference.local import LocalBackend
+from lungate.releases.fusion import logit, sigmoid
+from lungate.releases.publishing import check_free, publish
+from lungate.releases.repository import Repository, locate
 from lungate_export.commands.shared import SHARE, announce, prevalence_option
-from lungate_export.fitting import Goal
-from lungate_export.publishing import check_free, publish
+from lungate_export.fitting.assembly import ENOUGH_PATIENTS, assemble
+from lungate_export.fitting.classes import Goal
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.cases import check_labels, screen_films
 

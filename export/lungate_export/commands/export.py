@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, FOLDER, data_option
-from lungate.repository import Repository, locate
+from lungate.releases.publishing import check_free, publish
+from lungate.releases.repository import Repository, locate
 from lungate_export.commands.shared import SHARE, announce, prevalence_option
-from lungate_export.fitting import Goal
-from lungate_export.gpu import for_gpu
-from lungate_export.publishing import check_free, publish
-from lungate_export.quantise import with_int8
+from lungate_export.fitting.classes import Goal
+from lungate_export.optimise.fp16 import for_gpu
+from lungate_export.optimise.int8 import with_int8
 from lungate_training.data.films import load_films
 
 

@@ -8,16 +8,17 @@ from typing import Any
 
 import click
 
-from lungate.backends.local import LocalBackend
 from lungate.commands.options import EXISTING, FOLDER, data_option, split_option
 from lungate.errors import ReleaseError
-from lungate.files import films_in
-from lungate.pipeline import Pipeline
-from lungate.release import Release
-from lungate.repository import Deployment, Repository, locate
-from lungate_export import deploying, plans
-from lungate_export.publishing import check_free, publish
-from lungate_export.reference import take_reference
+from lungate.imaging.sources import films_in
+from lungate.inference.local import LocalBackend
+from lungate.pipeline.screening import Pipeline
+from lungate.releases import promotion
+from lungate.releases.manifest import Release
+from lungate.releases.publishing import check_free, publish
+from lungate.releases.repository import Deployment, Repository, locate
+from lungate_export.fitting.reference import take_reference
+from lungate_export.optimise import plans
 
 _repository = click.option(
     "--repository",
@@ -111,14 +112,14 @@ def promote(name: str, data: Path | None, split: str | None, force: bool, reposi
         if faults and not force:
             raise ReleaseError(f"{name} was not promoted: {', and '.join(faults)}. --force promotes it all the same.")
 
-    _say(deploying.promote(repository, name, judge))
+    _say(promotion.promote(repository, name, judge))
 
 
 @command.command()
 @_repository
 def rollback(repository: Repository) -> None:
     """Make the release that was live before live again."""
-    _say(deploying.roll_back(repository))
+    _say(promotion.roll_back(repository))
 
 
 def _trial(function: Callable[..., None]) -> click.Command:
@@ -132,13 +133,13 @@ def _trial(function: Callable[..., None]) -> click.Command:
 )
 def canary(name: str | None, stop: bool, share: float, repository: Repository) -> None:
     """Let a release answer a share of films."""
-    _say(deploying.try_out(repository, "canary", _name_or_stop(name, stop), share))
+    _say(promotion.try_out(repository, "canary", _name_or_stop(name, stop), share))
 
 
 @_trial
 def shadow(name: str | None, stop: bool, repository: Repository) -> None:
     """Run a release beside the live one when there is time. Only the metrics see its answers."""
-    _say(deploying.try_out(repository, "shadow", _name_or_stop(name, stop)))
+    _say(promotion.try_out(repository, "shadow", _name_or_stop(name, stop)))
 
 
 @command.command()
@@ -148,9 +149,9 @@ def shadow(name: str | None, stop: bool, repository: Repository) -> None:
 @_repository
 def prune(names: tuple[str, ...], keep: int, dry_run: bool, repository: Repository) -> None:
     """Delete the named releases, or else old ones that were once live, with the models that only they use."""
-    doomed = list(names) or deploying.prunable(repository, keep)
+    doomed = list(names) or promotion.prunable(repository, keep)
     if not dry_run:
-        deploying.prune(repository, doomed)
+        promotion.prune(repository, doomed)
     click.echo(f"{'Would delete' if dry_run else 'Deleted'} {', '.join(doomed) or 'nothing'}")
 
 
@@ -205,11 +206,11 @@ def _facts(release: Release) -> dict[str, Any]:
 
 
 def _worse(repository: Repository, live: Release, candidate: Release, data: Path, split: str | None) -> list[str]:
-    from lungate_export import comparing  # the part that needs the audit extra
     from lungate_training.data.films import load_films
+    from lungate_training.evaluation import comparison  # the part that needs the audit extra
     from lungate_training.evaluation.statistics import show
 
-    differences = comparing.compare(repository, live, candidate, load_films(data), split)
+    differences = comparison.compare(repository, live, candidate, load_films(data), split)
     for each in differences:
         click.echo(
             f"  {each.figure:18} {each.live:.3f} -> {each.candidate:.3f}, "

@@ -2,8 +2,8 @@
 
 import click
 
-from lungate.release import Release
-from lungate.repository import Repository
+from lungate.releases.manifest import Release
+from lungate.releases.repository import Repository
 
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 

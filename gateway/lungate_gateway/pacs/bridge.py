@@ -12,13 +12,13 @@ from pydicom import config
 
 from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
-from lungate_gateway.logs import fields
-from lungate_gateway.metrics import watch_certificates
+from lungate_gateway.observability.logs import fields
+from lungate_gateway.observability.metrics import watch_certificates
+from lungate_gateway.observability.probes import serve_probes
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.queue import Queue
 from lungate_gateway.pacs.receiver import RECEIPTS, Receiver
 from lungate_gateway.pacs.worker import EVENTS, Worker
-from lungate_gateway.probes import serve_probes
 
 log = logging.getLogger(__name__)
 

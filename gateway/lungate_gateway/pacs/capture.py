@@ -8,8 +8,8 @@ from highdicom.sc import SCImage
 from PIL import Image, ImageDraw, ImageFont
 from pydicom import Dataset
 
-from lungate.result import NOTICE, PictureKind, Result
-from lungate_gateway.front import figures, headline, sentence
+from lungate.results.film import NOTICE, PictureKind, Result
+from lungate.results.wording import figures, headline, sentence
 from lungate_gateway.pacs.objects import RESEARCH, encode, series
 
 _WIDTH, _MARGIN = 1024, 20

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import click
 
-from lungate_gateway.logs import use_json_logs
+from lungate_gateway.observability.logs import use_json_logs
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.queue import Queue
 from lungate_gateway.settings import settings_command

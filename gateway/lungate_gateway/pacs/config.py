@@ -6,14 +6,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, FilePath, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from lungate_gateway.front import FrontSettings
+from lungate_gateway.config import ClientSettings
 from lungate_gateway.settings import Commas, Port
 
 _TITLE = r"[ -\[\]-~]{1,16}"
 Title = Annotated[str, Field(pattern=f"^{_TITLE}$")]
 
 
-class BridgeSettings(FrontSettings):
+class BridgeSettings(ClientSettings):
     port: Port = 11112
     """For DICOM. 0 picks a free one."""
     metrics_port: Port = 9465

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lungate.errors import LungateError
-from lungate_gateway.front import Database
+from lungate_gateway.database import Database
 
 # A film is `received`, then `screened` (its objects wait to be sent), then `done`. Only its row outlasts that.
 _MIGRATIONS = [

@@ -17,8 +17,8 @@ from lungate.imaging.dicom import SYNTAXES
 from lungate.imaging.geometry import resize
 from lungate.imaging.pool import Decoders
 from lungate.imaging.tags import code
-from lungate.reasons import Outcome, Reason, Refusal
-from lungate_gateway.logs import fields
+from lungate.results.reasons import Outcome, Reason, Refusal
+from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.objects import is_ours
 from lungate_gateway.pacs.queue import Arrival, Queue

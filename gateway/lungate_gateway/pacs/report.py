@@ -6,8 +6,8 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from lungate.result import NOTICE, Decision, Result, Scores
-from lungate_gateway.front import headline, sentence
+from lungate.results.film import NOTICE, Decision, Result, Scores
+from lungate.results.wording import headline, sentence
 from lungate_gateway.pacs.objects import RESEARCH, encode, new_uid, series
 
 _CHEST_XRAY = Code("399208008", "SCT", "Plain chest X-ray")

@@ -11,9 +11,9 @@ from pydicom import uid
 from lungate.client import Client
 from lungate.errors import LungateError
 from lungate.imaging.tags import code
-from lungate.reasons import Outcome
-from lungate.result import PictureKind, Request
-from lungate_gateway.logs import fields
+from lungate.results.film import PictureKind, Request
+from lungate.results.reasons import Outcome
+from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.capture import make_capture
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.objects import source_of

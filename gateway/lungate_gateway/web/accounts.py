@@ -11,7 +11,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
 from lungate.errors import LungateError
-from lungate_gateway.front import Database
+from lungate_gateway.database import Database
 
 _MIGRATIONS = [
     [

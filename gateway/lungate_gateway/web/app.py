@@ -16,9 +16,9 @@ from werkzeug.exceptions import HTTPException
 
 from lungate.client import Client, GatewayError
 from lungate.limits import MAX_BYTES, MAX_MESSAGE
-from lungate.result import NOTICE, PictureKind, Request, Result
-from lungate_gateway.front import disease, headline, sentence
-from lungate_gateway.logs import fields
+from lungate.results.film import NOTICE, PictureKind, Request, Result
+from lungate.results.wording import disease, headline, sentence
+from lungate_gateway.observability.logs import fields
 from lungate_gateway.web.accounts import Accounts
 from lungate_gateway.web.config import WebSettings
 from lungate_gateway.web.forms import Upload

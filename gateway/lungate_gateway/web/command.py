@@ -9,7 +9,7 @@ from cheroot import wsgi
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 
 from lungate.errors import LungateError
-from lungate_gateway.logs import fields, use_json_logs
+from lungate_gateway.observability.logs import fields, use_json_logs
 from lungate_gateway.settings import settings_command
 from lungate_gateway.web.accounts import Accounts
 from lungate_gateway.web.app import make_app

@@ -6,11 +6,11 @@ from typing import Self
 from pydantic import FilePath, model_validator
 
 from lungate.channels import is_loopback
-from lungate_gateway.front import FrontSettings
+from lungate_gateway.config import ClientSettings
 from lungate_gateway.settings import Address, Port
 
 
-class WebSettings(FrontSettings):
+class WebSettings(ClientSettings):
     port: Port = 8080
     """For the page. 0 picks a free one."""
     state: Path = Path("lungate-web")

@@ -6,8 +6,8 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
 from lungate.channels import is_loopback
-from lungate.result import NOTICE, Scores
-from lungate_gateway.front import figures, headline
+from lungate.results.film import NOTICE, Scores
+from lungate.results.wording import figures, headline
 from lungate_gateway.web.config import WebSettings
 
 

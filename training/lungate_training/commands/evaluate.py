@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from lungate.commands.options import EXISTING, data_option, release_option, repository_option, split_option
-from lungate.result import NOTICE
+from lungate.results.film import NOTICE
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.figures import Figures, figures
 from lungate_training.evaluation.measure import gate_figures, measure, open_pipeline

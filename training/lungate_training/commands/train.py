@@ -7,10 +7,10 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, data_option
-from lungate_training import trainer
-from lungate_training.crops import usual_segmenter
+from lungate_training.data.crops import usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
+from lungate_training.engine import trainer
 from lungate_training.recipes import RECIPES, make
 from lungate_training.synthetic import load_synthetic
 

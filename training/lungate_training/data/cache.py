@@ -11,7 +11,7 @@ import safetensors
 import safetensors.numpy
 
 from lungate.files import write_atomically
-from lungate.imaging.picture import Picture, Tags
+from lungate.imaging.image import GreyImage, Tags
 
 _VERSION = 1  # raise it when decoding changes
 
@@ -30,7 +30,7 @@ def entry_for(folder: Path, path: Path) -> Path:
     return folder / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.film"
 
 
-def fill(entry: Path, picture: Picture) -> None:
+def fill(entry: Path, picture: GreyImage) -> None:
     levels = np.rint(picture.pixels * 65535).astype(np.uint16)
     facts = {"shape": picture.shape, "box": picture.box, "tags": asdict(picture.tags), "warnings": picture.warnings}
     metadata = {"facts": json.dumps(facts), "digest": hashlib.sha256(levels.tobytes()).hexdigest()}
@@ -44,8 +44,10 @@ def identify(entry: Path) -> tuple[Tags, str]:
     return Tags(**json.loads(metadata["facts"])["tags"]), metadata["digest"]
 
 
-def load(entry: Path) -> Picture:
+def load(entry: Path) -> GreyImage:
     with safetensors.safe_open(entry, "np") as file:
         facts, levels = json.loads(file.metadata()["facts"]), file.get_tensor("pixels")
     pixels = levels * np.float32(1 / 65535)
-    return Picture(pixels, tuple(facts["shape"]), tuple(facts["box"]), Tags(**facts["tags"]), tuple(facts["warnings"]))
+    return GreyImage(
+        pixels, tuple(facts["shape"]), tuple(facts["box"]), Tags(**facts["tags"]), tuple(facts["warnings"])
+    )

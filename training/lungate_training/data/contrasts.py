@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate_training.data.films import Film
 
 RULED_OUT = -1e4

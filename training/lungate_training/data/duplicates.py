@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from lungate.arrays import Array
 from lungate.imaging.geometry import resize
-from lungate.imaging.picture import Array
 from lungate_training.data.films import Film
 
 log = logging.getLogger(__name__)

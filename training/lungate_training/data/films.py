@@ -11,14 +11,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from lungate.files import read_film
+from lungate.arrays import Array
 from lungate.imaging.decode import decode
 from lungate.imaging.geometry import resize
-from lungate.imaging.picture import SIZE, Array, Picture
+from lungate.imaging.image import SIZE, GreyImage
 from lungate.imaging.pool import Decoders
+from lungate.imaging.sources import read_film
 from lungate.machine import cores
 from lungate.progress import track
-from lungate.reasons import Outcome, Refusal
+from lungate.results.reasons import Outcome, Refusal
 from lungate_training.data import cache
 from lungate_training.data.rows import DataError, Row, read_rows
 
@@ -33,7 +34,7 @@ class Film(Row):
     digest: str = ""  # of the pixels
     refusal: Refusal | None = None  # why its tags or size already rule out a score
 
-    def picture(self, detail: int = 0) -> Picture:
+    def picture(self, detail: int = 0) -> GreyImage:
         if detail <= SIZE:
             return cache.load(self.entry)
         if not (larger := self.entry.with_suffix(f".{detail}")).exists():
@@ -46,7 +47,7 @@ class Film(Row):
         levels = np.asarray(Image.open(self.mask).convert("L"))
         return levels > levels.max() / 2
 
-    def lungs(self, picture: Picture) -> Array:
+    def lungs(self, picture: GreyImage) -> Array:
         """The drawn lungs over `picture.pixels`."""
         whole = self.whole_mask()
         return resize(whole[picture.window(whole.shape)], (SIZE, SIZE))

@@ -9,8 +9,8 @@ from pathlib import Path
 from unicodedata import normalize
 
 from lungate.errors import LungateError
-from lungate.files import films_in
-from lungate.imaging.lungs import MASK_STYLES
+from lungate.imaging.sources import films_in
+from lungate.pipeline.preprocess import MASK_STYLES
 
 SPLITS = ("train", "validation", "test")
 

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from lungate.backends import Runner
-from lungate.drawing import over_whole
+from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.evidence import Evidence, Lungs, observe
-from lungate.gate import Pose
-from lungate.imaging.lungs import MASK_STYLES, clean_mask
-from lungate.imaging.picture import SIZE, Array, Picture
+from lungate.imaging.image import SIZE, GreyImage
+from lungate.inference.backend import Runner
 from lungate.machine import cores
 from lungate.parallel import in_order
+from lungate.pipeline.evidence import Evidence, Lungs, observe
+from lungate.pipeline.gate import Pose
+from lungate.pipeline.overlays import over_whole
+from lungate.pipeline.preprocess import MASK_STYLES, clean_mask
+from lungate.pipeline.scoring import score
 from lungate.progress import track
-from lungate.reasons import Reason, Refusal
-from lungate.release import Models, Release
-from lungate.result import Scores
-from lungate.scoring import score
+from lungate.releases.manifest import Models, Release
+from lungate.results.film import Scores
+from lungate.results.reasons import Reason, Refusal
 from lungate_training.data.films import Film
 
 GRID = 16
@@ -94,14 +95,14 @@ def check_labels(films: Sequence[Film], classes: Sequence[str], target: str) -> 
         raise LungateError(f"the release does not know the label {found}. Use {', '.join(classes)} or negative.")
 
 
-def _case(film: Film, picture: Picture, evidence: Evidence, scores: Scores | None) -> Case:
+def _case(film: Film, picture: GreyImage, evidence: Evidence, scores: Scores | None) -> Case:
     lungs = evidence.lungs
     dice = dice_of(film, picture, lungs.pose, lungs.mask_logits) if film.mask else None
     area = float(lungs.mask.mean())
     return Case(film, evidence.logits, evidence.features, evidence.randgan_scores, area, dice, _outside(lungs), scores)
 
 
-def dice_of(film: Film, picture: Picture, pose: Pose, mask_logits: Array) -> float:
+def dice_of(film: Film, picture: GreyImage, pose: Pose, mask_logits: Array) -> float:
     drawn = film.whole_mask()
     mask = clean_mask(mask_logits[MASK_STYLES.index(film.mask_style)])
     found = over_whole(picture, pose, mask, (drawn.shape[0], drawn.shape[1])) > 0.5

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
-from lungate.fusion import log_odds
+from lungate.releases.fusion import log_odds
 from lungate_training.evaluation import statistics
-from lungate_training.evaluation.sheet import Sheet
+from lungate_training.evaluation.predictions import Predictions
 
 Figures = dict[str, Any]
 GROUPINGS = ("source", "view", "sex", "age_group")
 
 
-def figures(sheet: Sheet) -> Figures:
+def figures(sheet: Predictions) -> Figures:
     release, adults = sheet.release, sheet.where(sheet.age_group != "child")
     columns = {name: getattr(sheet, name) for name in GROUPINGS}
     return {
@@ -41,7 +41,7 @@ def figures(sheet: Sheet) -> Figures:
     }
 
 
-def detection(sheet: Sheet) -> Figures:
+def detection(sheet: Predictions) -> Figures:
     """The target against the rest. A film that was not screened is a film that was not flagged."""
     positive, flagged, screened = sheet.positive, sheet.flagged, sheet.screened
     sensitivity, specificity = statistics.mean(flagged, positive), statistics.mean(~flagged, ~positive)
@@ -67,7 +67,7 @@ def detection(sheet: Sheet) -> Figures:
     }
 
 
-def _classes(sheet: Sheet) -> dict[str, Counter[str]]:
+def _classes(sheet: Predictions) -> dict[str, Counter[str]]:
     """For each label, how often each class was the most probable."""
     table: dict[str, Counter[str]] = {label: Counter() for label in sorted(set(sheet.label.tolist()))}
     for case in sheet.screening.cases:
@@ -77,7 +77,7 @@ def _classes(sheet: Sheet) -> dict[str, Counter[str]]:
     return table
 
 
-def _inside_sources(sheet: Sheet) -> list[Figures]:
+def _inside_sources(sheet: Predictions) -> list[Figures]:
     """Each pair of classes that one source holds, by the served odds of one against the other."""
     rows, classes = [], sheet.release.models.classes
     for source in np.unique(sheet.source):
@@ -98,7 +98,7 @@ def _inside_sources(sheet: Sheet) -> list[Figures]:
     return rows
 
 
-def _dice(sheet: Sheet) -> Figures:
+def _dice(sheet: Predictions) -> Figures:
     """A film that the gate turned away has no mask, and scores 0."""
     drawn = np.array([film.mask is not None for film in sheet.films], bool)
     dice = sheet.column(lambda case: case.dice or 0)
@@ -107,7 +107,7 @@ def _dice(sheet: Sheet) -> Figures:
     return {name: {"films": int(rows.sum()), "dice": sheet.share(dice, rows)} for name, rows in groups.items()}
 
 
-def _anomaly(sheet: Sheet) -> Figures:
+def _anomaly(sheet: Predictions) -> Figures:
     """The target as a new disease, against the classes that the GANs learned."""
     anomaly, learned = sheet.release.anomaly, list(sheet.release.models.randgans)
     positive, known = sheet.positive, np.isin(sheet.label, learned)

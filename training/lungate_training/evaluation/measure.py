@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from lungate.backends.local import LocalBackend
 from lungate.errors import LungateError
-from lungate.pipeline import Pipeline
-from lungate.release import Release
-from lungate.repository import locate
+from lungate.inference.local import LocalBackend
+from lungate.pipeline.screening import Pipeline
+from lungate.releases.manifest import Release
+from lungate.releases.repository import locate
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import check_labels, screen_films
 from lungate_training.evaluation.figures import Figures
-from lungate_training.evaluation.sheet import Sheet
+from lungate_training.evaluation.predictions import Predictions
 
 
 def open_pipeline(root: Path | None, name: str | None) -> Pipeline:
@@ -27,13 +27,13 @@ def default_split(releases: Sequence[Release], films: Sequence[Film]) -> str:
     return "test" if {source for count in counts for source in count} & {film.source for film in films} else "all"
 
 
-def measure(pipeline: Pipeline, films: Sequence[Film], split: str | None) -> tuple[Sheet, str]:
+def measure(pipeline: Pipeline, films: Sequence[Film], split: str | None) -> tuple[Predictions, str]:
     release = pipeline.release
     check_labels(films, release.models.classes, release.target)
     split = split or default_split([release], films)
     if not (chosen := [film for film in films if split in ("all", film.split)]):
         raise LungateError(f"no film is in the {split} split. If the release never saw these films, use --split all.")
-    sheet = Sheet(release, screen_films(chosen, pipeline.runner, release))
+    sheet = Predictions(release, screen_films(chosen, pipeline.runner, release))
     return sheet, "every film given" if split == "all" else f"the {split} split"
 
 

@@ -11,17 +11,17 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from lungate.files import read_film
 from lungate.imaging.pool import Decoders
-from lungate.pipeline import Pipeline, screen
-from lungate.result import NOTICE, PictureKind, Request
+from lungate.imaging.sources import read_film
+from lungate.pipeline.screening import Pipeline, screen
+from lungate.results.film import NOTICE, PictureKind, Request
 from lungate_training.evaluation.figures import Figures
-from lungate_training.evaluation.sheet import Sheet
+from lungate_training.evaluation.predictions import Predictions
 from lungate_training.evaluation.statistics import calibration_bins
 from lungate_training.evaluation.tables import tables, words
 
 
-def report(figures: Figures, sheet: Sheet, mistakes: list[dict[str, Any]]) -> str:
+def report(figures: Figures, sheet: Predictions, mistakes: list[dict[str, Any]]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {
         "words": words,
@@ -33,7 +33,7 @@ def report(figures: Figures, sheet: Sheet, mistakes: list[dict[str, Any]]) -> st
     return template.render(figures=figures, tables=tables(figures), mistakes=mistakes, notice=NOTICE, **plots)
 
 
-def worst_mistakes(pipeline: Pipeline, sheet: Sheet, count: int) -> list[dict[str, Any]]:
+def worst_mistakes(pipeline: Pipeline, sheet: Predictions, count: int) -> list[dict[str, Any]]:
     """The lowest missed positives and the highest false alarms, `count` of each, drawn from their files."""
     order = [index for index in np.argsort(sheet.probability) if sheet.screened[index]]
     missed = [index for index in order if sheet.positive[index] and not sheet.flagged[index]]
@@ -48,7 +48,7 @@ def worst_mistakes(pipeline: Pipeline, sheet: Sheet, count: int) -> list[dict[st
     return found
 
 
-def _curves(sheet: Sheet) -> bytes | None:
+def _curves(sheet: Predictions) -> bytes | None:
     positive, probability, flagged = (
         column[sheet.screened] for column in (sheet.positive, sheet.probability, sheet.flagged)
     )

@@ -12,12 +12,12 @@ from sklearn.model_selection import StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate_training.data.duplicates import near_duplicates
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import GRID, Case
 from lungate_training.evaluation.figures import Figures
-from lungate_training.evaluation.sheet import Sheet
+from lungate_training.evaluation.predictions import Predictions
 from lungate_training.evaluation.statistics import Estimate, show
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "cannot tell"
@@ -25,7 +25,7 @@ _FEW = 10  # patients on either side
 _TOO_FEW = "There are too few patients on one side to tell."
 
 
-def shortcuts(sheet: Sheet, everything: Sequence[Film]) -> dict[str, Figures]:
+def shortcuts(sheet: Predictions, everything: Sequence[Film]) -> dict[str, Figures]:
     """`everything` is the whole manifest, of which `sheet` may be one split."""
     sheet = sheet.where(sheet.screened)
     return {
@@ -55,12 +55,12 @@ def _gives_away(found: Estimate | None) -> bool:
     return found is not None and found["value"] >= 0.65 and found["low"] > 0.55
 
 
-def _enough(sheet: Sheet, among: Array | bool = True) -> bool:
+def _enough(sheet: Predictions, among: Array | bool = True) -> bool:
     groups = np.array([film.group for film in sheet.films])
     return all(len(set(groups[side & among])) >= _FEW for side in (sheet.positive, ~sheet.positive))
 
 
-def _held_out(make: Callable[[], Any], inputs: Array, sheet: Sheet) -> Array:
+def _held_out(make: Callable[[], Any], inputs: Array, sheet: Predictions) -> Array:
     """Each film's probability from a model that never saw its patient."""
     predicted = np.zeros(len(inputs))
     folds = StratifiedGroupKFold(5, shuffle=True, random_state=0)
@@ -73,7 +73,7 @@ def _linear() -> Any:
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.05, class_weight="balanced", max_iter=500))
 
 
-def _column_alone(sheet: Sheet, name: str) -> Figures:
+def _column_alone(sheet: Predictions, name: str) -> Figures:
     column = getattr(sheet, name)
     if len(values := np.unique(column)) < 2:
         return _verdict(PASS, f"All films have the same {name}, or none is given, so it tells nothing.")
@@ -85,7 +85,7 @@ def _column_alone(sheet: Sheet, name: str) -> Figures:
     return _verdict(FAIL if _gives_away(found) else PASS, words, auc=found)
 
 
-def _lungs_blanked(sheet: Sheet) -> Figures:
+def _lungs_blanked(sheet: Predictions) -> Figures:
     if not _enough(sheet):
         return _verdict(UNKNOWN, _TOO_FEW)
     inputs = outside(sheet.screening.cases)
@@ -110,7 +110,7 @@ def _place(reliance: Array) -> str | None:
     return " ".join([*words, "corner"]) if all(words) else "".join(words) or "middle"
 
 
-def _inside_each_source(sheet: Sheet) -> Figures:
+def _inside_each_source(sheet: Predictions) -> Figures:
     positive, probability = sheet.positive, sheet.probability
     each = {
         str(s): sheet.auc(probability, positive & (sheet.source == s), ~positive & (sheet.source == s))
@@ -136,7 +136,7 @@ def _inside_each_source(sheet: Sheet) -> Figures:
     return _verdict(PASS, f"{words} The release holds up inside a source.", auc=inside, sources=each)
 
 
-def _leave_source_out(sheet: Sheet) -> Figures:
+def _leave_source_out(sheet: Predictions) -> Figures:
     """The networks stay as they are, so this is kinder than retraining them without the source."""
     sources = [source for source in np.unique(sheet.source) if _enough(sheet, sheet.source != source)]
     if not sources:

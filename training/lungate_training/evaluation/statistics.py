@@ -8,7 +8,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 
 Statistic = Callable[[Array], Array]
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from lungate.errors import LungateError
-from lungate.pipeline import Pipeline
+from lungate.pipeline.screening import Pipeline
 from lungate_training.data.films import Film, lot
 from lungate_training.evaluation.cases import screen_films
 from lungate_training.evaluation.figures import Figures
-from lungate_training.evaluation.sheet import Sheet
+from lungate_training.evaluation.predictions import Predictions
 from lungate_training.evaluation.shortcuts import blanked_model, outside
 
 HALVES = ("choose", "report")
@@ -34,7 +34,7 @@ def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], ha
             f"{release.name} was trained or calibrated on {', '.join(sorted(seen))}, so it is not unseen"
         )
     theirs = half_of(films, sources, release.target, half)
-    sheet = Sheet(release, screen_films(theirs, pipeline.runner, release))
+    sheet = Predictions(release, screen_films(theirs, pipeline.runner, release))
     positive, frontal = sheet.positive, sheet.positive & (sheet.view == "PA")
     if positive.all() or not positive.any():
         raise LungateError(f"those sources need both {release.target} and normal films")

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 from PIL import Image
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate_training.data.films import Film, lot
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates

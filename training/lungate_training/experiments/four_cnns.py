@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedGroupKFold
 
+from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.imaging.picture import Array
 from lungate_training.data.films import Film
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates

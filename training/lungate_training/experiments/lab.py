@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.fusion import log_odds
-from lungate.imaging.picture import Array
-from lungate_training import checkpoint, trainer
-from lungate_training.config import Recipe
-from lungate_training.crops import images_of, usual_segmenter
+from lungate.releases.fusion import log_odds
+from lungate_training.data.crops import images_of, usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import Film
+from lungate_training.engine import checkpoint, trainer
+from lungate_training.engine.recipe import Recipe
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.unseen import HALVES, half_of
 from lungate_training.models.base import Material

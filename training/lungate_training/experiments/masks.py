@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from lungate.gate import Pose
-from lungate.imaging.lungs import standardise
+from lungate.pipeline.gate import Pose
+from lungate.pipeline.preprocess import standardise
 from lungate_training.data.films import Film
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.cases import dice_of

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 
 
 def contact_sheet(rows: Mapping[str, Sequence[Array]], file: Path) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from sklearn.metrics import roc_auc_score
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate_training.data.films import Film
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments.lab import UNSEEN, Lab, auc, spread

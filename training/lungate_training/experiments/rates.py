@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.metrics import confusion_matrix
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 
 
 def confusion(truth: Array, called: Array, classes: int = 2) -> Array:

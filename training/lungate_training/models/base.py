@@ -10,7 +10,7 @@ from numpy.random import Generator
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
-from lungate.imaging.picture import Array
+from lungate.arrays import Array
 from lungate_training.data.films import Film
 
 Batch = dict[str, Array]

@@ -10,12 +10,12 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn import functional
 
+from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.imaging.lungs import CROP, Reads, lungs_only
-from lungate.imaging.picture import Array
-from lungate_training import augment
-from lungate_training.crops import views
+from lungate.pipeline.preprocess import CROP, Reads, lungs_only
+from lungate_training.data import augment
 from lungate_training.data.contrasts import log_priors, with_contrast
+from lungate_training.data.crops import views
 from lungate_training.data.films import Film
 from lungate_training.models.backbones import Backbone
 from lungate_training.models.base import Batch, Config, Lessons, Material, Model, balanced, stack

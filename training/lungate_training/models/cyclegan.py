@@ -10,9 +10,10 @@ from numpy.random import Generator
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
+from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.imaging.geometry import resize
-from lungate.imaging.picture import SIZE, Array
+from lungate.imaging.image import SIZE
 from lungate_training.data.films import Film
 from lungate_training.models.base import Batch, Config, Lessons, Material, Model
 from lungate_training.models.blocks import as_in_dcgan, unmoved

@@ -16,8 +16,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.imaging.lungs import Reads
-from lungate_training.crops import images_of
+from lungate.pipeline.preprocess import Reads
+from lungate_training.data.crops import images_of
 from lungate_training.models.base import Batch, Config, Lessons, Material, Model
 from lungate_training.models.blocks import Inception, as_in_dcgan, conv, unmoved
 

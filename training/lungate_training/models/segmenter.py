@@ -11,14 +11,15 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lungate import gate
+from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.imaging.geometry import resize
-from lungate.imaging.lungs import MASK_STYLES, standardise
-from lungate.imaging.picture import SIZE, Array
-from lungate_training import augment
+from lungate.imaging.image import SIZE
+from lungate.pipeline import gate
+from lungate.pipeline.preprocess import MASK_STYLES, standardise
+from lungate_training.data import augment
+from lungate_training.data.decoys import decoy
 from lungate_training.data.films import Film
-from lungate_training.decoys import decoy
 from lungate_training.models.backbones import Backbone
 from lungate_training.models.base import Batch, Config, Lessons, Material, Model, balanced, stack
 from lungate_training.models.blocks import Inception, Stages, conv, shapes

@@ -1,0 +1,1 @@
+"""The backends that run ONNX graphs: ONNX Runtime in this process, and Triton."""

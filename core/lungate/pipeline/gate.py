@@ -1,0 +1,53 @@
+"""The pixels' verdict on whether a picture is a frontal chest film, and which way up it is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lungate.arrays import Array
+from lungate.results.reasons import Reason, Refusal
+
+
+@dataclass(frozen=True)
+class Pose:
+    """What has been done to a frontal film."""
+
+    turns: int = 0  # quarter turns anticlockwise
+    inverted: bool = False
+
+    def apply(self, pixels: Array) -> Array:
+        return np.ascontiguousarray(np.rot90(1 - pixels if self.inverted else pixels, self.turns))
+
+    def undo(self, pixels: Array) -> Array:
+        return Pose(-self.turns, self.inverted).apply(pixels)
+
+    def warnings(self) -> list[str]:
+        turned = [f"the film was rotated by {90 * self.turns} degrees anticlockwise, and was set upright"]
+        return turned * bool(self.turns) + ["the film was a negative, and was inverted"] * self.inverted
+
+
+# The segmenter's `gate` output has a logit for each pose, then one for each of these.
+POSES = tuple(Pose(turns, inverted) for inverted in (False, True) for turns in range(4))
+LATERAL, OTHER = len(POSES), len(POSES) + 1
+VERDICTS = len(POSES) + 2
+
+
+def likely_pose(logits: Array) -> Pose:
+    best = int(logits.argmax())
+    return POSES[best] if best < len(POSES) else POSES[0]
+
+
+def upright_probability(logits: Array) -> float:
+    odds = np.exp(logits - logits.max())
+    return float(odds[0] / odds.sum())
+
+
+def check_frontal(logits: Array, mask: Array, threshold: float) -> None:
+    """Refuse unless the gate sees an upright frontal chest and the mask agrees."""
+    if upright_probability(logits) < threshold:
+        if logits.argmax() == LATERAL:
+            raise Refusal(Reason.NOT_FRONTAL, "the picture looks like a lateral view, not a frontal chest film")
+        raise Refusal(Reason.NOT_A_CHEST, "the picture does not look like a frontal chest film")
+    # Lenient on purpose: the sickest lungs are the hardest to outline.
+    if mask.mean() < 0.02:
+        raise Refusal(Reason.NO_LUNGS, "no lungs could be found in the picture")

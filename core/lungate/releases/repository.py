@@ -1,0 +1,102 @@
+"""A Triton model repository, with release manifests and `deployment.json` at its top."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from lungate.errors import ReleaseError, explain
+from lungate.files import checksum
+from lungate.releases.manifest import ModelFile, Release
+from lungate.releases.stored import NAME, Name, Stored
+
+SUFFIX = ".release.json"
+PACKAGED = Path(__file__).resolve().parents[1] / "model_repository"
+S = TypeVar("S", bound=Stored)
+
+
+class Deployment(Stored):
+    format: Literal[1] = 1
+    live: Name
+    canary: Name | None = None
+    canary_share: float = Field(0, ge=0, le=1)
+    shadow: Name | None = None
+    history: tuple[Name, ...] = ()  # what was live before, the latest last
+
+    @property
+    def roles(self) -> dict[str, str]:
+        named = {"live": self.live, "canary": self.canary, "shadow": self.shadow}
+        return {role: name for role, name in named.items() if name}
+
+
+def starter() -> Path:
+    """The starter release: inside the package when installed from a wheel, else at the top of the checkout."""
+    return PACKAGED if PACKAGED.is_dir() else PACKAGED.parents[2] / PACKAGED.name
+
+
+@dataclass(frozen=True)
+class Repository:
+    root: Path
+
+    @property
+    def deployment_file(self) -> Path:
+        return self.root / "deployment.json"
+
+    def manifest_file(self, name: str) -> Path:
+        if not re.fullmatch(NAME, name):
+            raise ReleaseError(
+                f"{name!r} is no release name: use up to 64 letters, digits, dots, dashes and underscores"
+            )
+        return self.root / f"{name}{SUFFIX}"
+
+    def model_file(self, model: ModelFile) -> Path:
+        return self.root / model.name / str(model.version) / "model.onnx"
+
+    def names(self) -> list[str]:
+        return sorted(file.name.removesuffix(SUFFIX) for file in self.root.glob(f"[!.]*{SUFFIX}"))
+
+    def deployment(self) -> Deployment:
+        if not self.deployment_file.exists():
+            raise ReleaseError(f"{self.root} is no Lungate repository: it has no deployment.json")
+        return _read(Deployment, self.deployment_file)
+
+    def release(self, name: str | None = None) -> Release:
+        """By name, or else the live one."""
+        name = name or self.deployment().live
+        if not (file := self.manifest_file(name)).exists():
+            raise ReleaseError(f"{self.root} has no release called {name}. It has: {', '.join(self.names()) or 'none'}")
+        if (release := _read(Release, file)).name != name:
+            raise ReleaseError(f"{file} is the manifest of another release, {release.name}")
+        return release
+
+    def verified(self, model: ModelFile) -> Path:
+        """The model's file, if it is the very one that the release pins."""
+        file, name = self.model_file(model), f"{model.name} version {model.version}"
+        if not file.is_file():
+            raise ReleaseError(f"{name} is missing from the repository")
+        if checksum(file) != model.sha256:
+            raise ReleaseError(f"{name} does not match its checksum: it is damaged, half copied or another model")
+        return file
+
+
+def locate(root: Path | None, release: str | None) -> tuple[Repository, Release]:
+    """What a command's --repository and --release mean. The latter may be a manifest's path, or a repository's."""
+    if release and release.endswith(SUFFIX):
+        root, release = Path(release).parent, Path(release).name.removesuffix(SUFFIX)
+    elif release and not root and (Path(release) / "deployment.json").exists():
+        root, release = Path(release), None
+    repository = Repository(root or starter())
+    return repository, repository.release(release)
+
+
+def _read(kind: type[S], file: Path) -> S:
+    try:
+        return kind.model_validate_json(file.read_text("utf-8-sig"))
+    except (OSError, UnicodeDecodeError) as error:
+        raise ReleaseError(f"{file} cannot be read: {error}") from error
+    except ValidationError as error:
+        if any(item["loc"] == ("format",) for item in error.errors()):
+            raise ReleaseError(f"{file} has a newer format: upgrade Lungate") from error
+        raise ReleaseError(f"{file} is damaged: {explain(error)}") from error

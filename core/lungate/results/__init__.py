@@ -1,0 +1,1 @@
+"""What Lungate answers: the facts with their codes, and the one module that words them."""

@@ -1,0 +1,1 @@
+"""All that a release fits on top of its networks. Needs no PyTorch."""

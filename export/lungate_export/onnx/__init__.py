@@ -1,0 +1,1 @@
+"""Making the ONNX graphs of a release."""

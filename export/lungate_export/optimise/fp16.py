@@ -1,0 +1,50 @@
+"""A release for GPU servers: the same graphs in fp16, with KIND_GPU configs."""
+
+from collections.abc import Sequence
+
+import onnx
+from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
+
+from lungate.errors import ReleaseError
+from lungate.inference.local import LocalBackend
+from lungate.releases.manifest import ModelFile, Release
+from lungate.releases.publishing import each_model, stage
+from lungate.releases.repository import Repository
+from lungate_export.optimise.int8 import harm
+from lungate_training.data.films import Film
+from lungate_training.evaluation.cases import screen_films
+from lungate_training.evaluation.predictions import Predictions
+
+_SUMS = ["ReduceSum", "ReduceMean"]  # thousands of terms, which fp16 would round away
+_LARGE = 16  # weights past this come from folded batch norms, and magnify rounding: tenfold in MobileNet
+
+
+def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch: Repository) -> Release:
+    """The self-checks stay those of fp32, so each server proves its fp16 against the original."""
+
+    def convert(model: ModelFile) -> ModelFile:
+        if model.precision != "fp32":
+            raise ReleaseError(f"{model.name} is {model.precision}, and a GPU release is made from fp32")
+        like = model.model_copy(update={"name": f"{model.name}_gpu", "precision": "fp16"})
+        return stage(scratch, like, _halved(onnx.load(source.verified(model))))
+
+    converted = release.model_copy(update={"models": each_model(release.models, convert)})
+    if validation := [film for film in films if film.split == "validation"]:
+        before, after = (
+            Predictions(each, screen_films(validation, LocalBackend(home).open(each.models.files), each))
+            for home, each in ((source, release), (scratch, converted))
+        )
+        if faults := list(harm(before, after)):
+            raise ReleaseError(f"fp16 changes the answers: {'; '.join(faults)}")
+    return converted
+
+
+def _halved(graph: onnx.ModelProto) -> bytes:
+    large = {each.name for each in graph.graph.initializer if abs(onnx.numpy_helper.to_array(each)).max() > _LARGE}
+    delicate = [node.name for node in graph.graph.node if node.op_type == "Conv" and large & set(node.input)]
+    half = OnnxModel(
+        convert_float_to_float16(graph, keep_io_types=True, op_block_list=[*_SUMS, "Resize"], node_block_list=delicate)
+    )
+    half.topological_sort()  # the casts are appended, and TensorRT reads in order
+    return half.model.SerializeToString()

@@ -1,0 +1,98 @@
+"""What the gateway tells Prometheus. No label ever comes from a file or a caller."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+
+from lungate.errors import LungateError
+from lungate.releases.manifest import Release
+from lungate.results.film import Decision, Result
+from lungate.results.reasons import Outcome
+
+# Besides a result's own outcomes, how a request can end without one.
+FAILURES = ("overloaded", "unauthenticated", "unavailable", "abandoned", "internal")
+_SECONDS = (0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2, 5, 10, 30)
+_EDGES = [20, 40, 60, 80]  # fifths of the reference: few enough that a few hundred films fill them steadily
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self.registry = CollectorRegistry()
+        ProcessCollector(registry=self.registry)
+
+        def counter(name: str, text: str, *labels: str) -> Counter:
+            return Counter(f"lungate_{name}", text, labels, registry=self.registry)
+
+        def gauge(name: str, text: str, *labels: str) -> Gauge:
+            return Gauge(f"lungate_{name}", text, labels, registry=self.registry)
+
+        def histogram(name: str, text: str, *labels: str) -> Histogram:
+            return Histogram(f"lungate_{name}", text, labels, buckets=_SECONDS, registry=self.registry)
+
+        self.requests = counter("requests", "Films, by how they ended.", "outcome")
+        self.refusals = counter("refusals", "Films that got no score, by reason.", "reason")
+        self.decisions = counter("decisions", "Screened films.", "release", "decision")
+        self.seconds = histogram("request_seconds", "From a film's arrival to its result.")
+        self.stages = histogram("stage_seconds", "Time in each stage.", "stage")
+        self.queue_requests = gauge("queue_requests", "Films waiting or being worked on.")
+        self.queue_bytes = gauge("queue_bytes", "Bytes held or set aside for them.")
+        self.backend_errors = counter("backend_errors", "Films that the backend could not run.")
+        self.backend_up = gauge("backend_up", "Whether the live release can be run.")
+        self.releases = gauge("release_info", "What is being served.", "role", "release")
+        self.rollout_failed = gauge("rollout_failed", "Whether deployment.json names a release that cannot be served.")
+        self.shadow = counter("shadow", "Films offered to the shadow release.", "release", "result")
+        self.bins = counter("drift_films", "Films in each bin of a drift signal.", "release", "signal", "bin")
+        self.reference = gauge("drift_reference", "Each bin's share of the reference.", "release", "signal", "bin")
+        # A series must exist at zero, or its first films are lost to `increase`.
+        for outcome in (*Outcome, *FAILURES):
+            self.requests.labels(outcome)
+
+    def serving(self, roles: Mapping[str, Release]) -> None:
+        self.releases.clear()
+        self.reference.clear()
+        for role, release in roles.items():
+            self.releases.labels(role, release.name).set(1)
+            if role == "shadow":
+                for result in ("agree", "disagree", "dropped", "failed"):
+                    self.shadow.labels(release.name, result)
+                continue
+            for decision in Decision:
+                self.decisions.labels(release.name, decision)
+            refused = release.reference.not_screened
+            shares = {("outcome", "screened"): 1 - refused, ("outcome", "not_screened"): refused}
+            shares |= {(signal, str(fifth + 1)): 0.2 for signal in ("probability", "anomaly") for fifth in range(5)}
+            for labels, share in shares.items():
+                self.bins.labels(release.name, *labels)
+                self.reference.labels(release.name, *labels).set(share)
+
+    def answered(self, result: Result, release: Release, seconds: float) -> None:
+        self.requests.labels(result.outcome).inc()
+        self.seconds.observe(seconds)
+        if result.outcome is not Outcome.ERROR:
+            self.bins.labels(release.name, "outcome", result.outcome).inc()
+        if not (scores := result.scores):
+            self.refusals.labels(result.reason_code).inc()
+            return
+        self.decisions.labels(release.name, scores.decision).inc()
+        for signal, value in (("probability", scores.probability), ("anomaly", scores.anomaly_score)):
+            fifth = np.searchsorted(getattr(release.reference, signal)[_EDGES], value) + 1
+            self.bins.labels(release.name, signal, str(fifth)).inc()
+
+
+def watch_certificates(files: Mapping[str, Path], registry: CollectorRegistry) -> None:
+    """As they were at the start, which is when they are read."""
+    expiry = Gauge(
+        "lungate_certificate_expiry_timestamp_seconds", "When a certificate ends.", ["setting"], registry=registry
+    )
+    for setting, file in files.items():
+        from cryptography import x509
+
+        try:
+            chain = x509.load_pem_x509_certificates(file.read_bytes())
+        except ValueError as error:
+            raise LungateError(f"{file} holds no PEM certificate") from error
+        ends = [certificate.not_valid_after_utc.timestamp() for certificate in chain]
+        # A chain needs every link. A bundle of authorities may keep an old one beside its successor.
+        expiry.labels(setting).set(max(ends) if setting.endswith("_ca") else min(ends))

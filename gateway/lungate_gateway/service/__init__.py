@@ -1,0 +1,1 @@
+"""What the gateway does with a film, whatever transport brought it."""

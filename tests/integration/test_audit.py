@@ -1,0 +1,105 @@
+"""The audit, and refitting to a site's films."""
+
+import json
+import re
+import shutil
+import sys
+
+import cv2
+import pytest
+
+from lungate.releases.repository import Repository
+from tests.kit import films, forms
+from tests.kit.processes import lungate, run
+
+
+def audit(folder, rows, *options):
+    lungate(
+        "audit", "--data", films.write_manifest(folder / "manifest.csv", rows), "--out", folder / "audit.html", *options
+    )
+    return json.loads((folder / "audit.json").read_text()), (folder / "audit.html").read_text()
+
+
+@pytest.mark.parametrize("planted", [True, False])
+def test_a_corner_mark_on_one_class_is_named_and_clean_data_is_not_blamed(data, tmp_path, planted):
+    """Normal films of one source, with labels that mean nothing."""
+    normal = {
+        row["patient"]: row for row in films.rows(data) if (row["source"], row["label"]) == ("nih_rsna", "normal")
+    }
+    rows = []
+    for number, row in enumerate(list(normal.values())[:120]):
+        pixels = films.pixels(row)
+        if planted and number % 2:
+            pixels[6:13, -14:-7] = 255
+        cv2.imwrite(str(tmp_path / f"{number}.png"), pixels)
+        rows.append({"path": f"{number}.png", "label": ["normal", "covid"][number % 2], "patient": row["patient"]})
+    found, page = audit(tmp_path, rows)
+    check = found["shortcuts"]["lungs_blanked"]
+    assert (check["verdict"], check.get("place")) == (("fail", "top right corner") if planted else ("pass", None))
+    assert ("top right corner" in page) == planted
+
+
+def test_the_report_on_mixed_sources(data, tmp_path):
+    everything = films.rows(data)
+    rows = [row for row in everything if row["label"] == "covid"] + [
+        row for row in everything if row["label"] != "covid"
+    ][:120]
+    (tmp_path / "ct").write_bytes(forms.dicom(forms.sample(), Modality="CT"))
+    shutil.copy(rows[0]["path"], tmp_path / "copy.jpg")
+    rows += [rows[0] | {"path": "ct", "mask": "", "source": "<script>x"}, rows[0] | {"path": "copy.jpg", "patient": ""}]
+    found, page = audit(tmp_path, rows, "--mistakes", 2)
+    verdicts = {name: check["verdict"] for name, check in found["shortcuts"].items()}
+    assert verdicts["source_alone"] == verdicts["shared_between_splits"] == "fail"
+    assert found["shortcuts"]["shared_between_splits"]["near_duplicates"] == [["line 2", f"line {len(rows) + 1}"]]
+    assert found["all"]["films"] == len(rows) - 1
+    assert found["all"]["confusion"]["positive"]["not_screened"] == found["not_screened_reasons"]["other_modality"] == 1
+    assert found["all"]["auc"]["low"] < found["all"]["auc"]["value"] < found["all"]["auc"]["high"]
+    assert set(found["by"]) == {"source", "view", "sex", "age_group"}
+    assert "<script" not in page
+    assert not re.search(r'(src|href)="(?!data:)', page)
+    assert page.count("A film with its lung outline") >= 2
+    assert "cannot tell COVID-19 from other pneumonia" in page
+
+
+def test_a_site_refits_without_pytorch_and_too_few_positives_are_refused(data, tmp_path, pipeline):
+    adults = [row | {"source": "ours"} for row in films.rows(data, "all") if row["age_group"] != "child"]
+    sick, well = (
+        [row for row in adults if row["label"] == "covid"],
+        [row | {"label": "Negative"} for row in adults if row["label"] == "normal"],
+    )
+
+    def calibrate(rows, **options):
+        manifest = films.write_manifest(tmp_path / "ours.csv", rows)
+        arguments = ["--data", manifest, "--repository", tmp_path / "site", "--name", "ours", "--prevalence", 0.05]
+        return run(sys.executable, "-X", "importtime", "-m", "lungate", "calibrate", *arguments, **options)
+
+    assert "at least 20 patients with covid" in calibrate(sick[:10] + well[:40], ok=False).stderr
+    assert (
+        "does not know the label 'covd' (first on line 2)" in calibrate([sick[0] | {"label": "covd"}], ok=False).stderr
+    )
+    done = calibrate(sick[:50] + well[:80])
+    assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
+    assert "Cross-validated" in done.stdout
+    ours = Repository(tmp_path / "site").release()
+    assert (ours.based_on, ours.calibration.prevalence, list(ours.calibration.films)) == (
+        pipeline.release.name,
+        0.05,
+        ["ours"],
+    )
+    assert [model.sha256 for model in ours.models.files] == [model.sha256 for model in pipeline.release.models.files]
+    assert "cannot tell COVID-19 from other pneumonia" in ours.limits[0]
+
+
+def test_unseen_sources_are_measured_beside_a_control_and_seen_ones_refused(data, tmp_path):
+    def some(source, label, /, **changes):
+        found = [row for row in films.rows(data) if (row["source"], row["label"]) == (source, label)]
+        return [row | changes for row in found[:25]]
+
+    rows = [*some("cohen", "covid", source="far"), *some("shenzhen", "normal", source="far")]
+    rows += [*some("hannover", "covid", split="train"), *some("nih_rsna", "normal", split="train")]
+    manifest = films.write_manifest(tmp_path / "manifest.csv", [{"split": ""} | row for row in rows])
+    found = json.loads(lungate("evaluate", "--data", manifest, "--unseen", "far", "--json").stdout)["unseen"]
+    assert found["positives"] + found["normals"] == 50  # test patients are all in the reported half
+    assert found["auc"]["value"] > 0.8
+    assert found["lungs_blanked_auc"]["low"] < found["lungs_blanked_auc"]["high"]
+    assert "not unseen" in lungate("evaluate", "--data", manifest, "--unseen", "hannover", ok=False).stderr

@@ -1,0 +1,219 @@
+"""Every recipe learns, exports and matches PyTorch, and its parts do what its paper says."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from lungate.errors import LungateError
+from lungate.pipeline.preprocess import standardise
+from lungate_export.onnx.from_pytorch import check_parity, to_onnx
+from lungate_training.data import augment
+from lungate_training.data.crops import usual_segmenter
+from lungate_training.data.films import load_films
+from lungate_training.engine import checkpoint, stopping, trainer
+from lungate_training.models.base import Material
+from lungate_training.models.cyclegan import patchgan
+from lungate_training.models.heads import DenseHead
+from lungate_training.recipes import RECIPES, make
+from tests.kit import phantoms
+
+CLASSES = ("covid", "normal", "other", "pneumonia")
+SAME_NETWORK = {"whole-film", "inception-unet-transfer", "randgan-pneumonia", "anogan-pneumonia", "vgg16-pneumonia"}
+
+
+@pytest.fixture(scope="module")
+def material(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    films = load_films(phantoms.write_data(folder, patients=12, labels=CLASSES))
+    return Material(films, CLASSES, segmenter=usual_segmenter(folder))
+
+
+def batch_of(recipe, material, count=3):
+    batch = recipe.model.lessons(material).batch(np.random.default_rng(0), count)
+    return {name: torch.from_numpy(values) for name, values in batch.items()}
+
+
+@pytest.mark.parametrize("name", [name for name in RECIPES if name not in SAME_NETWORK])
+def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, material, tmp_path):
+    torch.manual_seed(0)
+    recipe, accelerator = make(name, quick=True), trainer.start()
+    model = recipe.model.build(CLASSES)
+    model.learn_all_but(recipe.frozen)
+    before = [weight.clone() for weight in model.parameters() if weight.requires_grad]
+    objective, optimiser = accelerator.prepare(trainer.Objective(model), trainer.make_optimiser(recipe, model))
+    losses = trainer.learn(accelerator, objective, optimiser, batch_of(recipe, material), 0)
+    assert all(loss.isfinite() for loss in losses.values())
+    assert not all(map(torch.equal, before, (weight for weight in model.parameters() if weight.requires_grad)))
+
+    model.to(memory_format=torch.contiguous_format).cpu()
+    (file := tmp_path / "model.onnx").write_bytes(to_onnx(model, recipe.model.size).SerializeToString())
+    images = [np.tanh(standardise(film.picture().pixels, recipe.model.size)) for film in material.films[:3]]
+    check_parity(name, model, file, np.stack(images))
+    file.unlink()
+
+
+@pytest.mark.parametrize("name", ["lung-unet", "resnet18", "model-a", "randgan-normal", "cyclegan-resnet-6"])
+def test_each_kind_takes_a_step_in_bfloat16(name, material):
+    recipe = make(name, quick=True)
+    model, batch = recipe.model.build(CLASSES), batch_of(recipe, material, 2)
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = sum(model.losses(batch, 0).values())
+    loss.backward()
+    assert loss.isfinite()
+    assert any(weight.grad is not None and weight.grad.any() for weight in model.parameters())
+
+
+@pytest.mark.parametrize(
+    ("name", "millions"),
+    [
+        ("alexnet", 57.0),
+        ("vgg11", 128.8),
+        ("squeezenet", 0.73),
+        ("densenet121", 6.95),
+        ("densenet161", 26.5),
+        ("cyclegan-resnet-9", 2 * (11.37 + 2.76)),
+        ("cyclegan-unet-256", 2 * (54.4 + 2.76)),
+        ("unet", 7.77),
+    ],
+)
+def test_full_scale_networks_have_their_published_sizes(name, millions):
+    with torch.device("meta"):
+        model = make(name).model.build(CLASSES)
+    assert sum(weight.numel() for weight in model.parameters()) / 1e6 == pytest.approx(millions, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "learning"),
+    [
+        ("alexnet", {"head.last"}),
+        ("densenet121", {"head"}),
+        ("vgg16-covid", {"backbone.4.24", "backbone.4.26", "backbone.4.28", "head.hidden.0", "head.last"}),
+    ],
+)
+def test_only_the_layers_that_the_paper_trains_learn(name, learning):
+    with torch.device("meta"):
+        model = make(name).model.build(CLASSES)
+    model.learn_all_but(make(name).frozen)
+    assert {key.rpartition(".")[0] for key, weight in model.named_parameters() if weight.requires_grad} == learning
+    assert not any(layer.training for layer in model.modules() if isinstance(layer, nn.BatchNorm2d))
+
+
+def test_a_local_file_of_weights_gives_the_published_networks_own_features(tmp_path):
+    published = torchvision.models.alexnet().eval()
+    safetensors.torch.save_file(published.state_dict(), file := tmp_path / "alexnet.safetensors")
+    model = make("alexnet", settings=[f"model.backbone.weights={file}"]).model.build(CLASSES, pretrained=True).eval()
+    published.classifier[-1], image = model.head.last, torch.randn(1, 1, 224, 224)
+    torch.testing.assert_close(model.learned(image), published(image.expand(-1, 3, -1, -1)))
+    file.unlink()
+
+
+@pytest.mark.parametrize("name", ["alexnet", "squeezenet"])
+def test_weights_that_cannot_be_downloaded_stop_training(name, own_network, tmp_path, monkeypatch):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    with pytest.raises(LungateError, match=r"could not be loaded.*model\.backbone\.weights=FILE"):
+        make(name).model.build(CLASSES, pretrained=True)
+
+
+def test_a_dense_heads_map_is_each_positions_share_of_the_logit():
+    torch.manual_seed(0)
+    head, features = DenseHead([4 * 3 * 3, 16, 8, 2], 0).eval(), (300 * torch.randn(1, 4, 3, 3)).requires_grad_()
+    activation, logits = head(features)[0, 1], head.train()(features)[0, :, 0, 0]
+    shares = 9 * (torch.autograd.grad(logits[1], features)[0] * features).sum((0, 1))
+    torch.testing.assert_close(activation, logits[1] + shares - shares.mean(), atol=1e-3, rtol=1e-3)
+
+
+def test_merged_and_unlearned_classes_still_get_logits():
+    model = make("model-a", True, ["model.learns=covid,normal+pneumonia"]).model.build(CLASSES).eval()
+    image = torch.randn(1, 1, 96, 96)
+    covid, rest = model.learned(image)[0]
+    torch.testing.assert_close(model(image)[0][0], torch.stack([covid, rest, (covid + rest) / 2, rest]))
+
+
+def test_class_weights_make_each_class_count_the_same(material):
+    batch = batch_of(make("vgg16-covid", True), material, 40)  # twelve COVID films and twenty-four others
+    assert set(zip(batch["label"].tolist(), batch["weight"].tolist(), strict=True)) == {(0, 1.5), (1, 0.75)}
+
+
+def test_with_masks_of_one_style_the_served_channel_learns_them_too(material):
+    films = [replace(film, mask_style="without_heart") for film in material.films]
+    assert set(batch_of(make("unet", True), replace(material, films=films), 16)["style"].tolist()) == {0, 1}
+
+
+def test_covid_films_alone_have_24_forms(material):
+    lessons = make("model-a", True).model.lessons(material)
+    assert lessons.epoch == 12 * 24 + 12 + 12  # the paper's 473 films become its 11,352 likewise
+    grey, kinds = np.full((64, 64), 0.5, np.float32), set()
+    for copy in range(24):
+        pixels, matrix = augment.one_of_24(np.random.default_rng(copy), grey, copy)
+        noise = 0 if pixels.std() < 1e-6 else pixels.std()
+        assert noise == pytest.approx((0, 0.02, 0.02 * 2**0.5, (0.5 / 1024) ** 0.5)[copy % 4], rel=0.06)
+        assert augment.warp(np.ones_like(grey), matrix)[1:-1, 1:-1].min() > 0.99  # no padding shows
+        kinds.add((np.sign(np.linalg.det(matrix[:, :2])), np.sign(matrix[0, 1]), copy % 4))
+    assert len(kinds) == 24
+
+
+def test_the_learning_rate_halves_every_ten_of_fifty_epochs():
+    assert [trainer.pace("halving", epoch, 50) for epoch in (0, 9, 10, 20, 49)] == [1, 1, 0.5, 0.25, 0.0625]
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_early_stopping_holds_back_whole_patients_of_every_class(material, seed):
+    rng = np.random.default_rng(seed)
+    films = [film for film in material.films if rng.random() < 0.9]
+    learned, watched = stopping.hold_back(Material(films, CLASSES))
+    assert not {film.group for film in learned.films} & {film.group for film in watched.films}
+    assert len(learned.films) + len(watched.films) == len(films)
+    assert {film.label for film in watched.films} == {film.label for film in learned.films} == set(CLASSES)
+
+
+def test_early_stopping_waits_five_epochs_and_keeps_the_best_weights(material, tmp_path, monkeypatch):
+    losses, seen, accelerator = iter([3, 1, 2, 2, 2, 2, 2, 0]), [], trainer.start()
+
+    def measured(self, *_):
+        seen.append(self.model.head.last.bias.detach().cpu().clone())
+        return next(losses)
+
+    monkeypatch.setattr(stopping.Stopper, "_loss", measured)
+    trainer.train(accelerator, make("model-a", True, ["steps=20", "batch_size=4"]), material, tmp_path)
+    assert len(seen) == 7
+    assert torch.equal(checkpoint.load(tmp_path)[0].head.last.bias, seen[1])
+    assert not torch.equal(seen[1], seen[-1])
+
+
+def test_the_patchgan_sees_70_pixels():
+    judge = nn.Sequential(*(layer for layer in patchgan(2) if not isinstance(layer, nn.InstanceNorm2d)))
+    image = torch.randn(1, 1, 256, 256, requires_grad=True)
+    verdicts = judge(image)
+    rows = torch.autograd.grad(verdicts[0, 0, 15, 15], image)[0][0, 0].abs().sum(1)
+    assert (verdicts.shape[2:], rows.count_nonzero()) == ((30, 30), 70)
+
+
+def test_cyclegans_losses_are_the_papers_equations():
+    model = make("cyclegan-resnet-6", True).model.build(CLASSES)
+
+    def times(factor):
+        layer = nn.Conv2d(1, 1, 1, bias=False)
+        nn.init.constant_(layer.weight, factor)
+        return layer
+
+    # G_BA halves and G_AB triples; D_A gives its input, and D_B half of it.
+    model.generators, model.judges = nn.ModuleList(map(times, (0.5, 3))), nn.ModuleList(map(times, (1, 0.5)))
+    losses = model.losses({"a": torch.full((1, 1, 4, 4), 0.2), "b": torch.full((1, 1, 4, 4), 0.8)}, 0)
+    assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(
+        {
+            "generator": (0.4 - 1) ** 2 + (0.3 - 1) ** 2,
+            "discriminator": (0.4**2 + (0.2 - 1) ** 2) / 2 + (0.3**2 + (0.4 - 1) ** 2) / 2,
+            "cycle": 10 * (0.3 - 0.2) + 10 * (1.2 - 0.8),
+            "identity": 5 * (0.2 - 0.1) + 5 * (2.4 - 0.8),
+        }
+    )
+    for loss, spared in (("generator", model.judges), ("discriminator", model.generators)):
+        slopes = torch.autograd.grad(losses[loss], list(spared.parameters()), None, True, materialize_grads=True)
+        assert not any(slope.any() for slope in slopes)

@@ -1,0 +1,136 @@
+"""The starter release's answers."""
+
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lungate.imaging.decode import decode
+from lungate.pipeline.gate import POSES
+from lungate.pipeline.preprocess import clean_mask
+from lungate.results.film import Decision, PictureKind, Request
+from lungate.results.reasons import Outcome, Refusal
+from lungate_training.data.films import load_films
+from lungate_training.evaluation.figures import figures
+from lungate_training.evaluation.measure import gate_figures, measure
+from tests.kit import films, forms
+
+
+def picture(png):
+    return cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_UNCHANGED)
+
+
+def test_a_chest_film_gets_every_score_and_the_same_ones_each_time(screen, film):
+    scores = screen(film).scores
+    assert set(scores.probabilities) == {"covid", "normal", "other", "pneumonia"}
+    assert sum(scores.probabilities.values()) == pytest.approx(1)
+    assert len(scores.members) >= 2
+    assert set(scores.anomaly_scores) == {"normal", "pneumonia"}
+    assert "cannot tell COVID-19 from other pneumonia" in scores.limits[0]
+    assert screen(film).scores == scores
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_one_film_in_every_form_gets_one_answer(screen):
+    """benchmarks/forms.py does this for 50 films."""
+    film = forms.sample((1100, 1040))
+    plain = screen(forms.dicom(film)).scores.probability
+    for written, allowed in ((forms.LOSSLESS, 0.02), (forms.LOSSY, 0.05)):
+        gaps = {name: abs(screen(write(film)).scores.probability - plain) for name, write in written.items()}
+        assert max(gaps.values()) <= allowed, gaps
+
+
+@pytest.mark.parametrize("pose", POSES[1:], ids=str)
+def test_a_turned_or_negative_film_is_put_right_with_a_warning(screen, pose):
+    upright = forms.sample()
+    plain, posed = (
+        screen(forms.png(np.rint(4095 * pixels).astype(np.uint16)), pictures=(PictureKind.MASK,))
+        for pixels in (upright / 4095, pose.apply(upright / 4095))
+    )
+    assert list(posed.warnings) == pose.warnings() != []
+    assert posed.scores.probability == pytest.approx(plain.scores.probability, abs=0.005)
+    masks = [picture(result.pictures[PictureKind.MASK]) for result in (plain, posed)]
+    assert np.mean(np.rot90(masks[0], pose.turns) == masks[1]) > 0.995
+
+
+def test_pictures_cover_the_whole_film_in_its_proportions(screen):
+    plain, framed = (
+        screen(forms.dicom(pixels), pictures=tuple(PictureKind))
+        for pixels in (forms.sample(), forms.bordered(forms.sample(), 0))
+    )
+    assert {picture(png).shape[:2] for png in framed.pictures.values()} == {forms.bordered(forms.sample(), 0).shape}
+    expected = forms.bordered(picture(plain.pictures[PictureKind.MASK]), 0)
+    assert np.mean(picture(framed.pictures[PictureKind.MASK]) == expected) > 0.998
+    assert 0.2 < np.mean(picture(plain.pictures[PictureKind.MASK]) > 0) < 0.6
+
+
+def test_a_child_is_indeterminate(screen):
+    child = forms.dicom(forms.sample(), PatientAge="007Y")
+    assert screen(child).scores.decision is Decision.INDETERMINATE
+    assert "age" in screen(child).scores.doubts[-1]
+    assert not any("age" in doubt for doubt in screen(child, age=40).scores.doubts)
+
+
+@pytest.mark.parametrize(("limit", "words"), [("disagreement", "disagree"), ("distance", "unlike")])
+def test_doubts_make_a_film_indeterminate(pipeline, screen, film, limit, words):
+    between = np.mean([member.probability for member in screen(film).scores.members])
+    release = pipeline.release
+    doubts = release.doubts.model_copy(update={"disagreement": 99, "distance": 1e9} | {limit: 0})
+    calibration = release.calibration.model_copy(update={"threshold": between})
+    strict = replace(pipeline, release=release.refitted("strict", doubts=doubts, calibration=calibration))
+    scores = strict.examine(decode(film), Request(film)).scores
+    assert scores.decision is Decision.INDETERMINATE
+    assert [words in doubt for doubt in scores.doubts] == [True]
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0.3, 30))
+def test_noise_gets_no_score(screen, seed, blur):
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).random((300, 300), np.float32), (0, 0), blur)
+    assert screen(forms.png(forms.enlarge(noise, (300, 300), noise=0))).outcome is Outcome.NOT_SCREENED
+
+
+def test_masks_lose_specks_and_holes():
+    logits = np.full((256, 256), -9, np.float32)
+    logits[60:200, 40:110] = logits[10:22, 200:212] = logits[230, 10:100] = 9
+    logits[100:102, 70:72] = -9
+    mask = clean_mask(logits) > 0.5
+    assert mask[64:196, 44:106].all()
+    assert mask.sum() == mask[60:200, 40:110].sum()
+
+
+def test_real_dicom_files_are_screened_only_if_they_are_chests(data, pipeline):
+    for file in (data / "dicom").glob("*.dcm"):
+        try:  # by the pixels alone
+            screened = pipeline.examine(decode(file.read_bytes(), check_tags=False), Request(b"")).scores is not None
+        except Refusal:
+            screened = False
+        assert screened == file.name.startswith("chest_"), file.name
+
+
+def test_the_gate_on_pictures_that_it_never_saw(data, pipeline):
+    found = gate_figures(pipeline, load_films(data / "not_frontal"))
+    left_out = found["hand, a kind left out of training"]
+    assert found["all"]["refused"] >= 0.97 * found["all"]["pictures"] > 60
+    assert left_out["refused"] >= 0.9 * left_out["pictures"]
+
+
+def test_the_starter_keeps_its_model_cards_figures(data, pipeline, tmp_path):
+    manifest = films.write_manifest(tmp_path / "test.csv", films.rows(data))
+    found = figures(measure(pipeline, load_films(manifest), "test")[0])
+    assert found["all"]["not_screened"] <= 0.01 * found["all"]["films"]
+    assert found["by"]["source"]["hannover"]["not_screened"] == 0
+    for source, least in {"kermany": 0.96, "montgomery": 0.97, "cohen": 0.955, "shenzhen": 0.955}.items():
+        assert found["dice"][source]["dice"]["value"] >= least, source
+    inside = {
+        row["view"]: row["auc"]["value"]
+        for row in found["inside_sources"]
+        if (row["source"], *row["classes"]) == ("nih_rsna", "pneumonia", "normal")
+    }
+    assert inside["any"] >= 0.95
+    assert inside["AP"] >= 0.92
+    assert found["adults"]["calibration_error"]["value"] <= 0.05
+    assert found["adults"]["indeterminate"]["value"] <= 0.15
+    assert found["anomaly"]["auc"]["anomaly_score"]["value"] >= 0.77

@@ -1,0 +1,119 @@
+"""The gateway in front of real Triton servers."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+import trustme
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+
+from lungate.channels import Tls, open_channel
+from lungate.client import Client, GatewayError
+from lungate.errors import BackendError, ReleaseError
+from lungate.inference.triton import TritonBackend
+from lungate.releases.repository import Repository, starter
+from lungate.v1.screening_pb2 import ScreenRequest
+from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
+from tests.kit import films, forms
+from tests.kit.certificates import issue
+from tests.kit.collector import Collector
+from tests.kit.load import Load
+from tests.kit.processes import Service, until
+
+
+def healthy(service):
+    with open_channel(service.address, None) as channel:
+        return health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()).status == 1
+
+
+def test_answers_match_the_in_process_ones_in_any_batch(start_triton, screen):
+    """Triton starts with no options but the unchanged repository, so it loads every model by itself."""
+    files = [forms.dicom(forms.sample()[crop:, crop:]) for crop in range(0, 40, 8)]
+    expected = [screen(file).scores for file in files]
+    with (
+        start_triton(starter(), "--disable-auto-complete-config") as triton,
+        Service("serve", "--triton", triton.address) as service,
+        Client(service.address) as client,
+        Load(client.screen, files, 8, most=40) as load,
+    ):
+        load.wait()
+    for call in load.calls:
+        found, wanted = call.answer.scores, expected[call.film]
+        assert found.probabilities == pytest.approx(wanted.probabilities, abs=1e-3)
+        assert found.anomaly_score == pytest.approx(wanted.anomaly_score, abs=1e-3)
+
+
+def test_losing_one_triton_fails_nothing_and_losing_both_heals(start_triton, film):
+    with start_triton(starter()) as first, start_triton(starter()) as second:
+        flags = "--triton", f"{first.address},{second.address}"
+        with (
+            Service("serve", *flags) as one,
+            Service("serve", *flags) as two,
+            Client(one.address) as a,
+            Client(two.address) as b,
+        ):
+            with Load(lambda client: client.screen(film), [a, b], 4) as load:
+                until(lambda: len(load.calls) > 20)
+                first.stop(signal.SIGKILL)
+                so_far = len(load.calls)
+                until(lambda: len(load.calls) > so_far + 40)
+            assert not load.failures
+
+            second.stop(signal.SIGKILL)
+            with pytest.raises(GatewayError) as error:
+                a.screen(film, timeout=3)
+            assert error.value.code is grpc.StatusCode.UNAVAILABLE
+            until(lambda: not healthy(one) and not healthy(two))
+            assert one.metric("lungate_backend_errors_total") == 1
+
+            with start_triton(starter(), port=first.port):
+                until(lambda: healthy(one) and healthy(two), 60)
+                assert a.screen(film).scores == b.screen(film).scores is not None
+
+
+def test_the_hop_takes_tls_and_a_load_credential(start_triton, tmp_path):
+    own, repository = issue(tmp_path, "triton", trustme.CA()), Repository(starter())
+    flags = [
+        f"--grpc-server-cert={own.certificate}",
+        f"--grpc-server-key={own.key}",
+        f"--grpc-root-cert={own.authority}",
+    ]
+    flags += ["--grpc-use-ssl-mutual=true", "--grpc-restricted-protocol=model-repository:lungate-load=secret"]
+    with start_triton(starter(), "--model-control-mode=explicit", "--disable-auto-complete-config", *flags) as triton:
+        models = [repository.release().models.randgans["normal"]]
+        for tls, key in ((None, "secret"), (Tls(own.authority), "secret"), (own, ""), (own, "wrong")):
+            with pytest.raises(BackendError):
+                TritonBackend(repository, [triton.address], tls, key).open(models)
+        assert TritonBackend(repository, [triton.address], own, "secret").open(models).refresh()
+
+
+def test_a_triton_with_other_weights_under_the_same_version_is_refused(start_triton, site, tmp_path):
+    ours, other = site.release().models.classifiers[0], films.add_release(site, "other", tmp_path).models.classifiers[0]
+    site.model_file(other).replace(site.model_file(ours))
+    site.model_file(other).parent.rmdir()
+    with start_triton(site.root) as triton, pytest.raises(ReleaseError, match="self-check"):
+        TritonBackend(Repository(starter()), [triton.address]).open([ours])
+
+
+def test_a_callers_trace_goes_through_to_triton(start_triton, film):
+    """A relay reads the headers, since the Triton on PyPI may be built without tracing."""
+    trace, seen, collector = "ab" * 16, [], Collector()
+    with start_triton(starter()) as triton, open_channel(triton.address, None) as onward:
+
+        class Relay(grpc.GenericRpcHandler):
+            def service(self, call):
+                seen.append(dict(call.invocation_metadata).get("traceparent", ""))
+                return grpc.unary_unary_rpc_method_handler(lambda request, _: onward.unary_unary(call.method)(request))
+
+        relay = grpc.server(ThreadPoolExecutor(8), [Relay()])
+        port = relay.add_insecure_port("127.0.0.1:0")
+        relay.start()
+        flags = "--triton", f"127.0.0.1:{port}", "--otlp-endpoint", collector.url
+        with Service("serve", *flags) as service, open_channel(service.address, None) as channel:
+            parent = [("traceparent", f"00-{trace}-{'cd' * 8}-01")]
+            ScreeningServiceStub(channel).Screen(ScreenRequest(image=film), metadata=parent)
+        relay.stop(0)
+    collector.server.stop(0)
+    assert sum(trace in header for header in seen) == len(Repository(starter()).release().models.files)
+    assert {span.trace_id.hex() for span in collector.spans} == {trace}

@@ -1,0 +1,68 @@
+"""Trained weights as safetensors, with the recipe and the data that made them."""
+
+from pathlib import Path
+from typing import Literal
+
+import safetensors
+import safetensors.torch
+from pydantic import ValidationError
+
+from lungate.errors import LungateError, explain
+from lungate.files import checksum, write_atomically
+from lungate_training.engine.recipe import Recipe
+from lungate_training.models.base import Config, Model
+
+FILE = "model.safetensors"
+
+
+class Record(Config):
+    format: Literal[1] = 1
+    recipe: Recipe
+    classes: tuple[str, ...]
+    films: dict[str, dict[str, int]]  # how many it learned from, by source and label
+    data_digest: str
+    segmenter_checksum: str = ""  # of the checkpoint that cropped its films
+    init_checksum: str = ""  # of the checkpoint that it started from, whose films count among its own
+    processes: int = 1
+
+
+def file_of(run: Path) -> Path:
+    """A run may be named by its folder or by its file."""
+    return run / FILE if run.is_dir() else run
+
+
+def checksum_of(run: Path | None) -> str:
+    return checksum(file_of(run)) if run else ""
+
+
+def start_from(run: Path, model: Model) -> None:
+    try:
+        model.load_state_dict(safetensors.torch.load_file(file_of(run)))
+    except RuntimeError as error:
+        raise LungateError(f"{run} is a model of another shape, so training cannot start from it") from error
+
+
+def save(run: Path, model: Model, record: Record) -> None:
+    write(run / FILE, model, {"lungate": record.model_dump_json()})
+
+
+def write(file: Path, model: Model, metadata: dict[str, str]) -> None:
+    weights = {name: tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
+    write_atomically(file, safetensors.torch.save(weights, metadata))
+
+
+def read_record(run: Path) -> Record:
+    try:
+        with safetensors.safe_open(file_of(run), "pt") as file:
+            return Record.model_validate_json((file.metadata() or {})["lungate"])
+    except ValidationError as error:
+        raise LungateError(f"{run} is a checkpoint that this version cannot read: {explain(error)}") from error
+    except (OSError, KeyError, safetensors.SafetensorError) as error:
+        raise LungateError(f"{run} holds no finished Lungate checkpoint") from error
+
+
+def load(run: Path) -> tuple[Model, Record]:
+    record = read_record(run)
+    model = record.recipe.model.build(record.classes)
+    start_from(run, model)
+    return model.eval(), record

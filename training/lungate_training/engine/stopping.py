@@ -1,0 +1,57 @@
+"""Early stopping, on a tenth of the training patients."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import safetensors
+import safetensors.torch
+import torch
+from accelerate import Accelerator
+
+from lungate.errors import LungateError
+from lungate_training.data.films import lot
+from lungate_training.engine import checkpoint
+from lungate_training.models.base import Lessons, Material, Model
+
+FILE = "best.safetensors"
+
+
+def hold_back(material: Material) -> tuple[Material, Material]:
+    """What is learned from, and what is watched. Each class is in both."""
+    held: set[str] = set()
+    for label in {film.label for film in material.films}:
+        patients = sorted({film.group for film in material.films if film.label == label}, key=lot)
+        if len(patients) < 2:
+            raise LungateError(f"early stopping needs two patients with {label}: add films, or --set patience=0")
+        held.update(patients[::10])
+    learned, watched = ([film for film in material.films if (film.group in held) == side] for side in (False, True))
+    return replace(material, films=learned), replace(material, films=watched)
+
+
+class Stopper:
+    """Its only state is the best weights on disk, so a resumed run stops where an unbroken one would."""
+
+    def __init__(self, accelerator: Accelerator, model: Model, watched: Lessons, run: Path) -> None:
+        self.accelerator, self.model, self.watched, self.file = accelerator, model, watched, run / FILE
+        self.loss, self.epoch = np.inf, 0
+        if self.file.exists():
+            with safetensors.safe_open(self.file, "pt") as file:
+                self.loss, self.epoch = float(file.metadata()["loss"]), int(file.metadata()["epoch"])
+
+    def epochs_since_best(self, epoch: int, batches: int, batch_size: int) -> int:
+        """Measure the loss after `epoch`, on the same pictures each time. It leaves the model in evaluation mode."""
+        loss = self._loss(batches, batch_size)
+        if loss < self.loss:
+            self.loss, self.epoch = loss, epoch
+            if self.accelerator.is_main_process:
+                checkpoint.write(self.file, self.model, {"loss": repr(loss), "epoch": str(epoch)})
+        return epoch - self.epoch
+
+    @torch.no_grad()
+    def _loss(self, batches: int, batch_size: int) -> float:
+        rng, device, terms = np.random.default_rng(0), self.accelerator.device, list[torch.Tensor]()
+        self.model.eval()
+        for batch in (self.watched.batch(rng, batch_size) for _ in range(batches)):
+            terms += self.model.losses({k: torch.from_numpy(v).to(device) for k, v in batch.items()}, 1).values()
+        return float(self.accelerator.reduce(torch.stack(terms).sum() / batches, "mean"))
