@@ -1,4 +1,4 @@
-# docs/operating.md says what to do about each alert.
+# docs/guides/operating.md says what to do about each alert.
 groups:
   - name: lungate-drift
     rules:
