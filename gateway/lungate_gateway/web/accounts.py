@@ -2,6 +2,7 @@
 
 import secrets
 import sqlite3
+import threading
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -42,10 +43,9 @@ def normal(email: str) -> str:
 
 class Accounts:
     def __init__(self, folder: Path, *, create: bool = True) -> None:
-        self._database, self._hasher = (
-            Database(folder / "accounts.sqlite", _MIGRATIONS, create=create),
-            PasswordHasher(),
-        )
+        self._database = Database(folder / "accounts.sqlite", _MIGRATIONS, create=create)
+        self._hasher = PasswordHasher()
+        self._hashing = threading.Semaphore(4)  # each hash takes 64 MiB
 
     def cookie_key(self) -> str:
         with self._database.transaction() as db:
@@ -54,7 +54,9 @@ class Accounts:
 
     def register(self, name: str, email: str, password: str) -> None:
         """An address that is taken changes nothing and says nothing, so the page does not tell who has an account."""
-        values = normal(email), name, self._hasher.hash(password), f"{datetime.now(UTC):%FT%TZ}", secrets.token_hex(16)
+        with self._hashing:
+            hashed = self._hasher.hash(password)
+        values = normal(email), name, hashed, f"{datetime.now(UTC):%FT%TZ}", secrets.token_hex(16)
         with self._database.transaction() as db:
             db.execute("INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, ?, 0, ?)", values)
 
@@ -66,7 +68,8 @@ class Accounts:
         with self._database.transaction() as db:
             row = db.execute("SELECT * FROM accounts WHERE email = ?", [normal(email)]).fetchone()
         try:
-            self._hasher.verify(row["password"] if row else self._nobody, password)  # as slow for a stranger
+            with self._hashing:
+                self._hasher.verify(row["password"] if row else self._nobody, password)  # as slow for a stranger
         except VerificationError:
             return None
         return _account(row)

@@ -4,6 +4,7 @@ import base64
 import io
 import logging
 import secrets
+import threading
 from datetime import timedelta
 from typing import IO, Any
 
@@ -27,6 +28,8 @@ from lungate_gateway.web.signin import add_sign_in
 
 log = logging.getLogger(__name__)
 
+_MAX_UPLOADS = 8  # each is held in memory
+_BUSY = "The screening service is busy or down, so the film was not screened. Try again shortly."
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
     "frame-ancestors 'none'; base-uri 'none'",
@@ -56,6 +59,8 @@ def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask
     app.jinja_env.globals |= {"notice": NOTICE, "headline": headline, "disease": disease}
     app.jinja_env.filters |= {"sentence": sentence}
 
+    upload_slots = threading.Semaphore(_MAX_UPLOADS)
+
     @app.before_request
     def admit() -> ResponseReturnValue | None:
         """Before the CSRF check reads the body: only someone signed in may send a large one."""
@@ -63,7 +68,16 @@ def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask
             if not flask_login.current_user.is_authenticated:
                 return flask.redirect(flask.url_for("sign_in"))
             flask.request.max_content_length = MAX_MESSAGE
+            if flask.request.method == "POST":
+                flask.g.holds_upload_slot = upload_slots.acquire(timeout=30)
+                if not flask.g.holds_upload_slot:
+                    flask.abort(503, _BUSY)
         return None
+
+    @app.teardown_request
+    def release_upload_slot(_: BaseException | None) -> None:
+        if flask.g.pop("holds_upload_slot", False):
+            upload_slots.release()
 
     CSRFProtect(app)
     add_sign_in(app, accounts)
@@ -76,7 +90,7 @@ def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask
             result = client.screen(Request(form.film.data.read(), age=form.age.data, pictures=(PictureKind.OVERLAY,)))
         except GatewayError as error:
             log.error("the gateway failed", extra=fields(cause=str(error)))
-            flask.flash("The screening service is busy or down, so the film was not screened. Try again shortly.")
+            flask.flash(_BUSY)
             return flask.render_template("upload.html", form=form), 503
         case, email = f"{secrets.token_hex(2)}-{secrets.token_hex(2)}".upper(), flask_login.current_user.account.email
         log.info("audit", extra=fields(case=case, account=email, outcome=result.outcome, release=result.release))

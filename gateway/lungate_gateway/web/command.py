@@ -5,15 +5,13 @@ import signal
 import threading
 
 import click
-from cheroot import wsgi
-from cheroot.ssl.builtin import BuiltinSSLAdapter
 
-from lungate.errors import LungateError
 from lungate_gateway.observability.logs import fields, use_json_logs
 from lungate_gateway.settings import settings_command
 from lungate_gateway.web.accounts import Accounts
 from lungate_gateway.web.app import make_app
 from lungate_gateway.web.config import WebSettings
+from lungate_gateway.web.server import listen
 
 log = logging.getLogger(__name__)
 
@@ -26,15 +24,7 @@ def command(settings: WebSettings) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
     with settings.client() as client:
-        app = make_app(settings, Accounts(settings.state), client)
-        server = wsgi.Server((settings.host, settings.port), app, 8, "lungate", request_queue_size=64, timeout=30)
-        server.max_request_header_size = 2**16
-        try:
-            if settings.tls_cert:
-                server.ssl_adapter = BuiltinSSLAdapter(str(settings.tls_cert), str(settings.tls_key))
-            server.prepare()
-        except OSError as error:
-            raise LungateError(f"cannot listen on {settings.host} port {settings.port}: {error}") from error
+        server = listen(settings, make_app(settings, Accounts(settings.state), client))
         threading.Thread(target=server.serve).start()
         log.info("listening", extra=fields(host=settings.host, port=server.bind_addr[1]))
         stopping.wait()
