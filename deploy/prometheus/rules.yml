@@ -1,4 +1,4 @@
-# docs/guides/operating.md says what to do about each alert.
+# docs/reference/alerts.md says what to do about each alert.
 groups:
   - name: lungate-drift
     rules:
@@ -69,6 +69,36 @@ groups:
         expr: lungate_certificate_expiry_timestamp_seconds - time() < 21 * 86400
         labels: {severity: warning}
         annotations: {summary: "The certificate in {{ $labels.setting }} ends within three weeks."}
+
+  - name: lungate-pacs
+    rules:
+      # The bridge is optional, and service discovery forgets a dead one. So this looks for one that has gone.
+      - alert: LungatePacsDown
+        expr: |
+          count(up{job="lungate-pacs"} == 0)
+          or (count(last_over_time(lungate_pacs_oldest_film_seconds[7d])) unless count(lungate_pacs_oldest_film_seconds))
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: The PACS bridge is not running.}
+      # A PACS sends our own results back, and whole studies again. Neither is a loss, so neither counts.
+      - alert: LungatePacsDropping
+        expr: |
+          sum(increase(lungate_pacs_received_total{outcome=~"old|other|unreadable"}[1h]))
+          + sum(increase(lungate_pacs_worked_total{outcome="other_body_part"}[1h]))
+          > (0.9 * sum(increase(lungate_pacs_received_total{outcome=~"queued|old|other|unreadable"}[1h])) > 9)
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: The PACS bridge drops over nine tenths of what it gets.}
+      - alert: LungatePacsRefusing
+        expr: sum(increase(lungate_pacs_received_total{outcome=~"full|unavailable"}[15m])) > 0
+        for: 20m
+        labels: {severity: critical}
+        annotations: {summary: The PACS bridge keeps telling senders to try again later.}
+      - alert: LungatePacsRejecting
+        expr: sum by (reason) (increase(lungate_pacs_rejected_total[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations: {summary: "The PACS bridge keeps rejecting a sender: {{ $labels.reason }}."}
       - alert: LungatePacsBacklog
         expr: lungate_pacs_oldest_film_seconds > 900
         for: 5m

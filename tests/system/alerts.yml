@@ -131,3 +131,62 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, state: failed}
             exp_annotations: {summary: The PACS bridge has given up on some films.}
+  # Service discovery forgets the bridge when it dies. Before it first ran, nothing was missing.
+  - interval: 1m
+    input_series:
+      - {series: 'lungate_pacs_oldest_film_seconds{job="pods"}', values: _x10 0+0x10 stale}
+    alert_rule_test:
+      - {alertname: LungatePacsDown, eval_time: 8m}
+      - {alertname: LungatePacsDown, eval_time: 20m}
+      - &bridge-down
+        alertname: LungatePacsDown
+        eval_time: 24m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: The PACS bridge is not running.}
+  # A bridge that is found, but has never answered.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="lungate-pacs"}', values: 0+0x30}
+    alert_rule_test: [*bridge-down]
+  # A bridge that comes back at another address is not missing.
+  - interval: 1m
+    input_series:
+      - {series: 'lungate_pacs_oldest_film_seconds{instance="1"}', values: 0+0x10 stale}
+      - {series: 'lungate_pacs_oldest_film_seconds{instance="2"}', values: _x12 0+0x20}
+    alert_rule_test:
+      - {alertname: LungatePacsDown, eval_time: 24m}
+  # For two hours three priors come with each new film, as is usual. Then 97% of what comes is dropped.
+  - interval: 1m
+    input_series:
+      - {series: 'lungate_pacs_received_total{outcome="queued"}', values: 0+1x120 120+0.03x120}
+      - {series: 'lungate_pacs_received_total{outcome="old"}', values: 0+3x120 360+0.97x120}
+      - {series: 'lungate_pacs_received_total{outcome="own"}', values: 0+50x241}
+      - {series: 'lungate_pacs_worked_total{outcome="other_body_part"}', values: 0+0x241}
+    alert_rule_test:
+      - {alertname: LungatePacsDropping, eval_time: 2h}
+      - alertname: LungatePacsDropping
+        eval_time: 200m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: The PACS bridge drops over nine tenths of what it gets.}
+  - interval: 1m
+    input_series:
+      - {series: 'lungate_pacs_received_total{outcome="full"}', values: 0 1+0x30 2+1x30}
+    alert_rule_test:
+      - {alertname: LungatePacsRefusing, eval_time: 25m}
+      - alertname: LungatePacsRefusing
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: The PACS bridge keeps telling senders to try again later.}
+  - interval: 1m
+    input_series:
+      - {series: 'lungate_pacs_rejected_total{reason="unknown_caller"}', values: 0 1+0x30 2+1x30}
+    alert_rule_test:
+      - {alertname: LungatePacsRejecting, eval_time: 25m}
+      - alertname: LungatePacsRejecting
+        eval_time: 55m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: unknown_caller}
+            exp_annotations: {summary: "The PACS bridge keeps rejecting a sender: unknown_caller."}

@@ -31,7 +31,7 @@ def test_promtool_tests_every_alert_both_ways_and_the_docs_cover_it():
     assert {(check["alertname"], "exp_alerts" in check) for check in checks} == {
         (alert, fires) for alert in ALERTS for fires in (True, False)
     }
-    assert set(re.findall(r"`(Lungate[A-Z]\w+)`", (ROOT / "docs/guides/operating.md").read_text())) == ALERTS
+    assert set(re.findall(r"`(Lungate[A-Z]\w+)`", (ROOT / "docs/reference/alerts.md").read_text())) == ALERTS
 
 
 def test_drift_fires_on_shifted_films_only_and_every_panel_has_data(data, site, tmp_path):
