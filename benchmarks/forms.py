@@ -29,7 +29,7 @@ def main(data, count, split, repository):
     writers = forms.LOSSLESS | forms.LOSSY
 
     def gaps(film):
-        pixels = forms.enlarge(film.picture().pixels, (1300, 1200))
+        pixels = forms.enlarge(film.image().pixels, (1300, 1200))
         plain, *others = (client.screen(write(pixels)).scores for write in (forms.dicom, *writers.values()))
         return [
             abs(other.probability - plain.probability) if other and plain else float(other is not plain)

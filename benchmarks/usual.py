@@ -33,8 +33,8 @@ class Usual(litserve.LitAPI):
 
             torch.set_num_threads(1)  # there is a worker for each core
         repository, release = locate(None, None)
-        sessions = {model.name: engine(repository.model_file(model)) for model in release.models.files}
-        runner = SimpleNamespace(run=lambda calls, _: [sessions[model.name](image) for model, image in calls])
+        sessions = {model.sha256: engine(repository.model_file(model)) for model in release.models.files}
+        runner = SimpleNamespace(run=lambda calls, _: [sessions[sha256](image) for sha256, image in calls])
         self.pipeline = Pipeline(release, runner)
 
     def decode_request(self, request: HttpRequest):

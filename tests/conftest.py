@@ -46,7 +46,7 @@ def film():
 @pytest.fixture(scope="session")
 def pipeline():
     repository, release = locate(None, None)
-    return Pipeline.open(LocalBackend(repository), release)
+    return Pipeline.open(LocalBackend(), repository, release)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """Lungate screens chest radiographs. It is research software, not a medical device."""
 
-import os
+from lungate.errors import LungateError
+from lungate.results.film import PictureKind, Request, Result
+from lungate.screener import Screener
 
-# ONNX Runtime's wheels report home unless this is set before they load.
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+__all__ = ["LungateError", "PictureKind", "Request", "Result", "Screener"]

@@ -75,6 +75,7 @@ def lungate() -> None:
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # films run side by side; each one's arithmetic is small
+    os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     for package in ("lungate", "lungate_training", "lungate_export", "lungate_gateway"):
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the heads that we drop on purpose

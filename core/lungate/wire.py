@@ -5,8 +5,12 @@ from dataclasses import replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
-from lungate.results.film import Decision, Member, PictureKind, Request, Result, Scores
+from google.protobuf.json_format import MessageToDict
+
+from lungate.results.film import PictureKind, Request, Result
+from lungate.results.notices import Notice
 from lungate.results.reasons import Reason
+from lungate.results.scores import Decision, Finding, FindingDecision, Member, Scores
 from lungate.v1 import screening_pb2 as pb
 
 REASON_TRAILER = "lungate-reason"
@@ -14,6 +18,7 @@ RELEASE_TRAILER = "lungate-release"
 DEFAULT_PORT = 50051
 SERVICE = pb.DESCRIPTOR.services_by_name["ScreeningService"].full_name
 _IMAGE_TAG = b"\x0a"  # field 1, with a length
+_TYPED_FIELDS = {*dir(Result), *Result.__dataclass_fields__, *dir(Scores), *Scores.__dataclass_fields__}
 
 E = TypeVar("E", bound=StrEnum)
 
@@ -59,10 +64,15 @@ def request_from_bytes(message: bytes) -> Request:
 def result_to_wire(result: Result) -> pb.ScreenResponse:
     fields: dict[str, Any] = {}
     if scores := result.scores:
+        findings = {
+            name: vars(finding) | {"decision": f"FINDING_DECISION_{finding.decision.name}"}
+            for name, finding in scores.findings.items()
+        }
         fields = vars(scores) | {
             "covid_probability": scores.covid_probability,
             "decision": f"DECISION_{scores.decision.name}",
             "members": [vars(member) for member in scores.members],
+            "findings": findings,
         }
     return pb.ScreenResponse(
         id=result.id,
@@ -72,31 +82,23 @@ def result_to_wire(result: Result) -> pb.ScreenResponse:
         release=result.release,
         instance_uid=result.instance_uid,
         study_uid=result.study_uid,
+        summary=result.summary,
+        age_years=result.age_years,
+        notices=[pb.Notice(code=notice.code, text=notice.text) for notice in result.notices],
         warnings=result.warnings,
         pictures=[
             pb.Picture(kind=pb.PictureKind.Value(f"PICTURE_KIND_{kind.name}"), png=png)
             for kind, png in result.pictures.items()
         ],
         **fields,
+        **result.extras,
     )
 
 
 def result_from_wire(message: pb.ScreenResponse) -> Result:
     scores, reason = None, _known(Reason, pb.Reason, message.reason_code)
     if message.outcome == pb.OUTCOME_SCREENED:
-        scores = Scores(
-            target=message.target,
-            threshold=message.threshold,
-            prevalence=message.prevalence,
-            decision=_known(Decision, pb.Decision, message.decision) or Decision.INDETERMINATE,
-            doubts=tuple(message.doubts),
-            probabilities=dict(sorted(message.probabilities.items())),
-            members=tuple(Member(m.name, m.probability, dict(sorted(m.logits.items()))) for m in message.members),
-            anomaly_score=message.anomaly_score,
-            anomaly_percentile=message.anomaly_percentile,
-            anomaly_scores=dict(sorted(message.anomaly_scores.items())),
-            limits=tuple(message.limits),
-        )
+        scores = _scores_from_wire(message)
     elif reason is None:
         reason = Reason.NOT_A_CHEST if message.outcome == pb.OUTCOME_NOT_SCREENED else Reason.CORRUPT
     pictures = {_known(PictureKind, pb.PictureKind, picture.kind): picture.png for picture in message.pictures}
@@ -108,6 +110,42 @@ def result_from_wire(message: pb.ScreenResponse) -> Result:
         id=message.id,
         instance_uid=message.instance_uid,
         study_uid=message.study_uid,
-        warnings=tuple(message.warnings),
+        age_years=_optional(message, "age_years"),
+        notices=tuple(Notice(notice.code, notice.text) for notice in message.notices),
+        extras=_extras_from_wire(message),
         pictures={kind: png for kind, png in pictures.items() if kind},
     )
+
+
+def _scores_from_wire(message: pb.ScreenResponse) -> Scores:
+    """A proto's maps have no order, so they are sorted, as the pipeline's are."""
+    findings = {}
+    for name, finding in sorted(message.findings.items()):
+        decision = _known(FindingDecision, pb.FindingDecision, finding.decision) or FindingDecision.INDETERMINATE
+        findings[name] = Finding(finding.probability, finding.threshold, decision)
+    return Scores(
+        decision=_known(Decision, pb.Decision, message.decision) or Decision.INDETERMINATE,
+        doubts=tuple(message.doubts),
+        target=message.target or None,
+        threshold=_optional(message, "threshold"),
+        prevalence=_optional(message, "prevalence"),
+        probabilities=dict(sorted(message.probabilities.items())),
+        members=tuple(Member(m.name, m.probability, dict(sorted(m.logits.items()))) for m in message.members),
+        findings=findings,
+        anomaly_score=_optional(message, "anomaly_score"),
+        anomaly_percentile=_optional(message, "anomaly_percentile"),
+        anomaly_scores=dict(sorted(message.anomaly_scores.items())),
+        limits=tuple(message.limits),
+    )
+
+
+def _optional(message: Any, name: str) -> float | None:
+    return getattr(message, name) if message.HasField(name) else None
+
+
+def _extras_from_wire(message: pb.ScreenResponse) -> dict[str, Any]:
+    """The fields of the proto that neither `Result` nor `Scores` names."""
+    others = {field.name: value for field, value in message.ListFields() if field.name not in _TYPED_FIELDS}
+    if not others:
+        return {}
+    return MessageToDict(type(message)(**others), preserving_proto_field_name=True)

@@ -9,15 +9,15 @@ import numpy as np
 
 from lungate.errors import LungateError
 from lungate.inference.local import LocalBackend
-from lungate.pipeline.preprocess import Reads, standardise
 from lungate.releases.manifest import ModelFile, Models, Release
+from lungate.releases.model import Reads
 from lungate.releases.publishing import stage
 from lungate.releases.repository import Repository
 from lungate_export.fitting.anomaly import fit_anomaly
 from lungate_export.fitting.assembly import assemble
 from lungate_export.fitting.classes import Goal
 from lungate_export.onnx.from_pytorch import check_parity, to_onnx
-from lungate_training.data.crops import images_of
+from lungate_training.data.crops import images_of, standardise
 from lungate_training.data.films import Film
 from lungate_training.engine import checkpoint
 from lungate_training.evaluation.cases import check_labels, screen_films
@@ -108,7 +108,7 @@ def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository
         blank = ModelFile(name=name, version=1, sha256="", size=config.size, reads=reads, films=run.record.films)
         staged = stage(scratch, blank, to_onnx(model, config.size).SerializeToString())
         if config.kind == "segmenter":
-            images = [standardise(film.picture().pixels, config.size) for film in samples]
+            images = [standardise(film.image().pixels, config.size) for film in samples]
         else:
             images = list(images_of(samples, reads, config.size, ensemble.segmenter_file))
         check_parity(name, model, scratch.model_file(staged), np.stack(images))
@@ -132,7 +132,7 @@ def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository
 
 def fit_release(name: str, models: Models, films: Sequence[Film], scratch: Repository, goal: Goal) -> Release:
     check_labels(films, goal.classes, goal.target)
-    runner, known = LocalBackend(scratch).open(models.files), []
+    runner, known = LocalBackend().open(scratch.graphs(models.files)), []
     for label in models.randgans:
         of_class = sorted((f for f in films if f.split == "train" and f.label == label), key=lambda film: film.digest)
         known += ([film for film in of_class if not film.child] or of_class)[:_CLOUD_FILMS]

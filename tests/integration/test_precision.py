@@ -26,9 +26,9 @@ from tests.kit.processes import lungate
 
 def test_int8_is_the_same_in_any_batch_and_cannot_overflow(site):
     model, rng = site.release().models.classifiers[0], np.random.default_rng(0)
-    images = np.tanh(selfcheck.phantom(model.size) + rng.normal(0, 0.2, (4, 1, model.size, model.size))).astype(
-        np.float32
-    )
+    images = np.tanh(
+        selfcheck.phantom((1, model.size, model.size)) + rng.normal(0, 0.2, (4, 1, model.size, model.size))
+    ).astype(np.float32)
     graph = quantise(site.model_file(model), list(images))
     session = onnxruntime.InferenceSession(graph)
     together = session.run(["logits"], {"image": images * np.float32([1, 1, 1, 9])[:, None, None, None]})[0]
@@ -66,10 +66,10 @@ def test_a_gpu_release_is_fp16_with_gpu_configs_and_the_same_answer(gpu_site, fi
     release = gpu_site.release("gpu")
     for half, full in zip(release.models.files, gpu_site.release().models.files, strict=True):
         assert gpu_site.model_file(half).stat().st_size < 0.6 * gpu_site.model_file(full).stat().st_size
-        found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom(half.size)))
+        found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom((1, half.size, half.size))))
         assert max(selfcheck.difference(found[name], full.self_check[name]) for name in found) < 0.02
         assert "KIND_GPU" in (gpu_site.root / half.name / "config.pbtxt").read_text()
-    scores = Pipeline.open(LocalBackend(gpu_site), release).examine(decode(film), Request(film)).scores
+    scores = Pipeline.open(LocalBackend(), gpu_site, release).examine(decode(film), Request(film)).scores
     assert scores.probability == pytest.approx(screen(film).scores.probability, abs=0.005)
 
 

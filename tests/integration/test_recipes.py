@@ -12,10 +12,9 @@ from hypothesis import strategies as st
 from torch import nn
 
 from lungate.errors import LungateError
-from lungate.pipeline.preprocess import standardise
 from lungate_export.onnx.from_pytorch import check_parity, to_onnx
 from lungate_training.data import augment
-from lungate_training.data.crops import usual_segmenter
+from lungate_training.data.crops import standardise, usual_segmenter
 from lungate_training.data.films import load_films
 from lungate_training.engine import checkpoint, stopping, trainer
 from lungate_training.models.base import Material
@@ -54,7 +53,7 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
 
     model.to(memory_format=torch.contiguous_format).cpu()
     (file := tmp_path / "model.onnx").write_bytes(to_onnx(model, recipe.model.size).SerializeToString())
-    images = [np.tanh(standardise(film.picture().pixels, recipe.model.size)) for film in material.films[:3]]
+    images = [np.tanh(standardise(film.image().pixels, recipe.model.size)) for film in material.films[:3]]
     check_parity(name, model, file, np.stack(images))
     file.unlink()
 

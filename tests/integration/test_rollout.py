@@ -30,7 +30,7 @@ def release(site, *arguments, status=0):
 
 
 def answer_of(site, name, film):
-    return Pipeline.open(LocalBackend(site), site.release(name)).examine(decode(film), Request(film)).scores
+    return Pipeline.open(LocalBackend(), site, site.release(name)).examine(decode(film), Request(film)).scores
 
 
 @pytest.mark.parametrize("backend", ["in process", "triton"])

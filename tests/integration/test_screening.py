@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 from lungate.imaging.decode import decode
 from lungate.pipeline.gate import POSES
-from lungate.pipeline.preprocess import clean_mask
-from lungate.results.film import Decision, PictureKind, Request
+from lungate.pipeline.lungs import clean_mask
+from lungate.results.film import PictureKind, Request
 from lungate.results.reasons import Outcome, Refusal
+from lungate.results.scores import Decision
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.figures import figures
 from lungate_training.evaluation.measure import gate_figures, measure
@@ -50,7 +51,7 @@ def test_a_turned_or_negative_film_is_put_right_with_a_warning(screen, pose):
         screen(forms.png(np.rint(4095 * pixels).astype(np.uint16)), pictures=(PictureKind.MASK,))
         for pixels in (upright / 4095, pose.apply(upright / 4095))
     )
-    assert list(posed.warnings) == pose.warnings() != []
+    assert list(posed.notices) == pose.notices() != []
     assert posed.scores.probability == pytest.approx(plain.scores.probability, abs=0.005)
     masks = [picture(result.pictures[PictureKind.MASK]) for result in (plain, posed)]
     assert np.mean(np.rot90(masks[0], pose.turns) == masks[1]) > 0.995

@@ -11,7 +11,8 @@ import torch
 from lungate.client import Client
 from lungate.errors import LungateError, ReleaseError
 from lungate.imaging.decode import decode
-from lungate.pipeline.preprocess import whole_film
+from lungate.pipeline.preprocess import normalise
+from lungate.releases.model import Input
 from lungate.releases.repository import Repository
 from lungate.results.film import PictureKind, Request
 from lungate_export.building import Ensemble
@@ -112,7 +113,10 @@ def test_a_whole_film_classifier_joins_a_release_and_reads_the_film_at_its_own_s
         result = client.screen(Request(file.read_bytes(), pictures=tuple(PictureKind)))
     assert [member.name for member in result.scores.members] == ["resnet18", "model_a"]
     assert result.pictures.keys() == set(PictureKind)
-    image = whole_film(decode(file.read_bytes(), size=320).pixels, 320)
+    image = normalise(
+        Input(reads="film", size=(320, 320), normalisation="tanh"),
+        decode(file.read_bytes(), sizes=[(320, 320)]).resized[320, 320],
+    )
     expected = checkpoint.load(tmp_path / "run")[0](torch.from_numpy(image[None]))[0][0].tolist()
     assert list(result.scores.members[1].logits.values()) == pytest.approx(expected, abs=1e-5)
 

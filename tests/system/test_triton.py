@@ -81,11 +81,11 @@ def test_the_hop_takes_tls_and_a_load_credential(start_triton, tmp_path):
     ]
     flags += ["--grpc-use-ssl-mutual=true", "--grpc-restricted-protocol=model-repository:lungate-load=secret"]
     with start_triton(starter(), "--model-control-mode=explicit", "--disable-auto-complete-config", *flags) as triton:
-        models = [repository.release().models.randgans["normal"]]
+        models = repository.graphs([repository.release().models.randgans["normal"]])
         for tls, key in ((None, "secret"), (Tls(own.authority), "secret"), (own, ""), (own, "wrong")):
             with pytest.raises(BackendError):
-                TritonBackend(repository, [triton.address], tls, key).open(models)
-        assert TritonBackend(repository, [triton.address], own, "secret").open(models).refresh()
+                TritonBackend([triton.address], tls, key).open(models)
+        assert TritonBackend([triton.address], own, "secret").open(models).refresh()
 
 
 def test_a_triton_with_other_weights_under_the_same_version_is_refused(start_triton, site, tmp_path):
@@ -93,7 +93,7 @@ def test_a_triton_with_other_weights_under_the_same_version_is_refused(start_tri
     site.model_file(other).replace(site.model_file(ours))
     site.model_file(other).parent.rmdir()
     with start_triton(site.root) as triton, pytest.raises(ReleaseError, match="self-check"):
-        TritonBackend(Repository(starter()), [triton.address]).open([ours])
+        TritonBackend([triton.address]).open(Repository(starter()).graphs([ours]))
 
 
 def test_a_callers_trace_goes_through_to_triton(start_triton, film):

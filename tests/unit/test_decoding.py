@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 
-from lungate.imaging.decode import SATURATED, decode
+from lungate.imaging.decode import decode
 from lungate.imaging.geometry import content, resize
 from lungate.imaging.image import SIZE
 from lungate.limits import MAX_BYTES
@@ -46,7 +46,7 @@ def test_every_form_gives_the_plain_picture(name, film):
         "2000", "2K"
     )  # a wavelet level lies part of a pixel to one side
     assert levels_apart(picture.pixels, decode(film).pixels) < (1 if exact else 3)
-    assert picture.warnings == ((SATURATED,) if name == "saturating window" else ())
+    assert [notice.code for notice in picture.notices] == (["window_ignored"] if name == "saturating window" else [])
 
 
 def test_real_files_agree_with_dcmtk(data, tmp_path):

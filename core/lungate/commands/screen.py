@@ -13,13 +13,13 @@ import click
 
 from lungate.commands.options import EXISTING, FOLDER, release_option, repository_option
 from lungate.commands.table import Table
-from lungate.imaging.pool import Decoders
 from lungate.imaging.sources import films_in, read_film
 from lungate.machine import cores, keep_freed_memory
 from lungate.parallel import in_order
 from lungate.progress import track
 from lungate.results.film import PictureKind, Request, Result
 from lungate.results.reasons import Outcome, Refusal
+from lungate.screener import Screener
 
 Screen = Callable[[Request], Result]
 
@@ -92,14 +92,8 @@ def _expand(inputs: tuple[str, ...], outputs: dict[PictureKind, Path]) -> Iterat
 
 
 def _local(stack: ExitStack, root: Path | None, name: str | None, films: int) -> tuple[Screen, str]:
-    decoders = stack.enter_context(Decoders(min(cores(), films)))  # they start while we import
-    from lungate.inference.local import LocalBackend
-    from lungate.pipeline.screening import Pipeline, screen
-    from lungate.releases.repository import locate
-
-    repository, release = locate(root, name)
-    pipeline = Pipeline.open(LocalBackend(repository), release)
-    return lambda request: screen(request, decoders, lambda _: pipeline)[0], release.name
+    screener = stack.enter_context(Screener(root, name, workers=min(cores(), films)))
+    return screener.screen, screener.release.name
 
 
 def _remote(stack: ExitStack, options: dict[str, Any]) -> tuple[Screen, str]:

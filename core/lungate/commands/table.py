@@ -7,8 +7,10 @@ from collections.abc import Sequence
 
 import click
 
-from lungate.results.film import NOTICE, Decision, Result, Scores
+from lungate.results.film import Result
 from lungate.results.reasons import Outcome
+from lungate.results.scores import Decision, Scores
+from lungate.results.wording import DISCLAIMER
 
 _COLOURS: dict[str, str] = {Decision.SUSPECTED: "red", Decision.INDETERMINATE: "yellow", Outcome.ERROR: "magenta"}
 
@@ -44,7 +46,7 @@ class Table:
                 f"Release {release}: the probability is of {scores.target}, where {scores.prevalence:.0%} of patients "
                 f"have it, and the threshold is {scores.threshold:.1%}. Anomaly is a percentile."
             )
-            _print("\n" + "\n".join(textwrap.fill(line, 100) for line in (key, *scores.limits, NOTICE)))
+            _print("\n" + "\n".join(textwrap.fill(line, 100) for line in (key, *scores.limits, DISCLAIMER)))
 
 
 def _print(line: str) -> None:

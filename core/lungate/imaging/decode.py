@@ -1,5 +1,7 @@
 """Bytes to picture. Native codecs run here, so servers call this through `pool.Decoders`."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lungate.arrays import Array
@@ -9,16 +11,25 @@ from lungate.imaging.geometry import centre, content, extremes, resize
 from lungate.imaging.image import SIZE, GreyImage, view_shape
 from lungate.imaging.raster import read_jpeg, read_png
 from lungate.limits import MIN_SIDE, check_bytes
+from lungate.results.notices import NoticeCode
 from lungate.results.reasons import Reason, Refusal
+from lungate.results.wording import notice
 
-SATURATED = "the stored window hides much of the picture, so the picture's own range was used"
 
-
-def decode(data: bytes, *, size: int = SIZE, preview: bool = False, check_tags: bool = True) -> GreyImage:
-    """Raises `Refusal`, and nothing else, for a file that gives no picture."""
+def decode(
+    data: bytes, *, sizes: Sequence[tuple[int, int]] = (), preview: bool = False, check_tags: bool = True
+) -> GreyImage:
+    """`sizes` are for `GreyImage.resized`. Raises `Refusal`, and nothing else, for a file that gives no picture."""
     check_bytes(len(data))
     try:
-        return _picture(_read(data, size + size // 8, check_tags), size, preview)
+        frame = _read(data, SIZE + SIZE // 8, check_tags)
+        image = _picture(frame, (SIZE, SIZE), preview)
+        for size in sizes:
+            # A larger size is read afresh, so that the usual pixels do not depend on which sizes are asked for.
+            side = max(size)
+            detailed = _read(data, side + side // 8, check_tags) if side > SIZE else frame
+            image.resized[size] = _picture(detailed, size, preview=False, stretch=False).pixels
+        return image
     except Refusal:
         raise
     except MemoryError as error:
@@ -38,7 +49,7 @@ def _read(data: bytes, enough: int, check_tags: bool) -> Frame:
     raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is not DICOM, PNG or JPEG" if data else "the file is empty")
 
 
-def _picture(frame: Frame, size: int, preview: bool) -> GreyImage:
+def _picture(frame: Frame, size: tuple[int, int], preview: bool, stretch: bool = True) -> GreyImage:
     def refusal(reason: Reason, words: str) -> Refusal:
         return Refusal(reason, words, frame.tags.instance_uid, frame.tags.study_uid)
 
@@ -48,8 +59,10 @@ def _picture(frame: Frame, size: int, preview: bool) -> GreyImage:
     values = _without_padding(frame)
     top, left, bottom, right = content(values)
     inside = values[top:bottom, left:right]
-    small = frame.rescale(resize(inside, (size, size)))
+    small = frame.rescale(resize(inside, size))
     reach = np.concatenate([frame.rescale(np.array(extremes(inside), np.float32)), small.ravel()])
+    if not stretch and values.dtype == np.uint8:
+        reach = frame.rescale(np.array([0, 255], np.float32))
     low, high = reach.min(), reach.max()
     if not np.isfinite(high - low):
         raise refusal(Reason.CORRUPT, "the rescale tags give impossible values")
@@ -75,7 +88,7 @@ def _picture(frame: Frame, size: int, preview: bool) -> GreyImage:
         shape=frame.shape,
         box=(top / rows, left / columns, bottom / rows, right / columns),
         tags=frame.tags,
-        warnings=(SATURATED,) if saturates else (),
+        notices=(notice(NoticeCode.WINDOW_IGNORED),) if saturates else (),
         preview=whole,
     )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lungate.arrays import Array
+from lungate.results.notices import Notice
 
 SIZE = 256
 
@@ -29,12 +30,10 @@ class GreyImage:
     shape: tuple[int, int]  # rows and columns of the whole picture
     box: tuple[float, float, float, float]  # top, left, bottom and right of `pixels` in it, from 0 to 1
     tags: Tags = Tags()
-    warnings: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     preview: Array | None = None  # the whole picture in 8 bits and in its proportions, for people
-    detail: Array | None = None  # `pixels` at a larger size, for a model that reads more than SIZE
-
-    def at_least(self, size: int) -> Array:
-        return self.detail if size > SIZE and self.detail is not None else self.pixels
+    # The same at the sizes that some models ask for. An 8-bit file keeps its own grey levels there, over 255.
+    resized: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     def window(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """Where `pixels` lie in a copy of the whole picture that has this shape."""

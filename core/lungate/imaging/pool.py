@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from lungate.errors import BackendError
 from lungate.limits import MAX_BYTES, check_bytes, decoder_seconds
@@ -53,7 +53,7 @@ class _Decoder:
                 raise BackendError("a decoder process could not start: check the installation") from error
             self._ready = True
 
-    def decode(self, data: bytes | memoryview, options: dict[str, int]) -> GreyImage | Refusal:
+    def decode(self, data: bytes | memoryview, options: dict[str, Any]) -> GreyImage | Refusal:
         self.wait_ready()
         self._memory[: len(data)] = data
         try:
@@ -89,7 +89,7 @@ class Decoders:
         for decoder in self._all:
             decoder.wait_ready()
 
-    def decode(self, data: bytes | memoryview, **options: int) -> GreyImage:
+    def decode(self, data: bytes | memoryview, **options: Any) -> GreyImage:
         """The options are those of `decode.decode`."""
         check_bytes(len(data))
         index = self._idle.get()

@@ -3,9 +3,17 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 from lungate.limits import MAX_BYTES, check_bytes
 from lungate.results.reasons import Reason, Refusal
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+    from lungate.arrays import Array
+
+FilmSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Dataset | Array"
 
 # What lies beside films in an export or on a disc. DICOM files have any name, so everything else is tried.
 _NOT_FILMS = {".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".html", ".htm", ".ini", ".inf", ".db", ".exe", ".dll"}
@@ -44,3 +52,16 @@ def read_film(path: Path) -> bytes:
             return file.read(size or MAX_BYTES + 1)  # a pipe has no size
     except OSError as error:
         raise Refusal(Reason.UNREADABLE_FILE, f"the file cannot be opened: {error.strerror}") from error
+
+
+def film_bytes(film: FilmSource) -> bytes | memoryview:
+    """The file that a film is, or would be if it were saved. Raises `Refusal` for a path that cannot be read."""
+    if isinstance(film, bytes | memoryview):
+        return film
+    if isinstance(film, bytearray):
+        return bytes(film)
+    if isinstance(film, str | os.PathLike):
+        return read_film(Path(film))
+    from lungate.imaging.encode import encode  # most callers need neither NumPy nor pydicom
+
+    return encode(film)

@@ -8,21 +8,19 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-import onnxruntime
-
 from lungate.arrays import Array
 from lungate.errors import BackendError, ReleaseError
 from lungate.inference import selfcheck
-from lungate.inference.backend import Call, Outputs
+from lungate.inference.backend import INPUT, Call, Graph, Outputs
+from lungate.inference.runtime import load_onnxruntime
 from lungate.machine import cores
-from lungate.releases.manifest import ModelFile
-from lungate.releases.repository import Repository
 
 
 class Session:
     """One graph on one thread. Films side by side use the cores better than one film spread over them."""
 
     def __init__(self, file: Path) -> None:
+        onnxruntime = load_onnxruntime()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4  # failures are raised
@@ -31,7 +29,7 @@ class Session:
         self.size: int = self._session.get_inputs()[0].shape[-1]
 
     def __call__(self, image: Array) -> Outputs:
-        outputs = self._session.run(self._names, {"image": image[None]})
+        outputs = self._session.run(self._names, {INPUT: image[None]})
         return {name: values[0] for name, values in zip(self._names, outputs, strict=True)}
 
 
@@ -40,8 +38,11 @@ class LocalRunner:
         self._sessions, self._threads = sessions, threads
 
     def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
+        def run_all() -> list[Outputs]:
+            return [self._sessions[sha256](image) for sha256, image in calls]
+
         try:
-            return self._threads.submit(lambda: [self._sessions[m.sha256](image) for m, image in calls]).result()
+            return self._threads.submit(run_all).result()
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise BackendError("ONNX Runtime failed to run a model") from error
 
@@ -56,22 +57,22 @@ def _give_way() -> None:
 
 
 class LocalBackend:
-    def __init__(self, repository: Repository) -> None:
-        self._repository = repository
-        self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()  # releases share their models
+    def __init__(self) -> None:
+        self._loaded: WeakValueDictionary[str, Session] = WeakValueDictionary()  # releases share their graphs
         self._threads = ThreadPoolExecutor(cores(), initializer=_give_way)
 
-    def open(self, models: Sequence[ModelFile]) -> LocalRunner:
+    def open(self, graphs: Sequence[Graph]) -> LocalRunner:
+        load_onnxruntime()  # here, so that a fault of the installation is not blamed on the release
         with ThreadPoolExecutor(cores()) as threads:
-            sessions = dict(zip([model.sha256 for model in models], threads.map(self._load, models), strict=True))
+            sessions = dict(zip([graph.sha256 for graph in graphs], threads.map(self._load, graphs), strict=True))
         return LocalRunner(sessions, self._threads)
 
-    def _load(self, model: ModelFile) -> Session:
-        file = self._repository.verified(model)
+    def _load(self, graph: Graph) -> Session:
         try:
-            session = self._loaded[model.sha256] = self._loaded.get(model.sha256) or Session(file)
-            outputs = session(selfcheck.phantom(model.size))
+            session = self._loaded.get(graph.sha256) or Session(graph.file)
+            outputs = session(selfcheck.phantom(graph.input_shape))
         except Exception as error:
-            raise ReleaseError(f"{model.name} version {model.version} does not run: {error}") from error
-        selfcheck.check(model, outputs)
+            raise ReleaseError(f"{graph.name} version {graph.version} does not run: {error}") from error
+        selfcheck.check(graph, outputs)
+        self._loaded[graph.sha256] = session
         return session

@@ -4,19 +4,19 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.errors import ReleaseError
-from lungate.inference.backend import Outputs
-from lungate.releases.manifest import ModelFile
+from lungate.inference.backend import Graph, Outputs
 
 # Relative to each output's size. Kernels differ between processors, and more so at low precision.
 TOLERANCE = {"fp32": 2e-3, "fp16": 5e-2, "int8": 1e-1}
 
 
-def phantom(size: int) -> Array:
+def phantom(shape: tuple[int, int, int]) -> Array:
     """Two dark, ribbed ovals on grey. Part of the release format: changing it fails every stored self-check."""
-    down, across = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j]
+    channels, rows, columns = shape
+    down, across = np.mgrid[-1 : 1 : rows * 1j, -1 : 1 : columns * 1j]
     lungs = np.exp(-((((np.abs(across) - 0.42) / 0.3) ** 2 + (down / 0.65) ** 2) ** 2))
     ribs = 0.15 * np.sin(28 * (down - 0.6 * (np.abs(across) - 0.3) ** 2)) + 0.1 * across
-    return (0.8 + lungs * (ribs - 1.6)).astype(np.float32)[None]
+    return np.stack([0.8 + lungs * (ribs - 1.6)] * channels).astype(np.float32)
 
 
 def sample(outputs: Outputs) -> Outputs:
@@ -29,8 +29,8 @@ def difference(found: Array, expected: Array) -> float:
     return float(np.abs(found - expected).max() / max(1.0, np.abs(expected).max()))
 
 
-def check(model: ModelFile, outputs: Outputs, tolerance: float | None = None) -> None:
+def check(graph: Graph, outputs: Outputs, tolerance: float | None = None) -> None:
     found = sample(outputs)
-    for name, expected in model.self_check.items():
-        if name not in found or difference(found[name], expected) > (tolerance or TOLERANCE[model.precision]):
-            raise ReleaseError(f"{model.name} version {model.version} fails its self-check: output {name} differs")
+    for name, expected in graph.self_check.items():
+        if name not in found or difference(found[name], expected) > (tolerance or TOLERANCE[graph.precision]):
+            raise ReleaseError(f"{graph.name} version {graph.version} fails its self-check: output {name} differs")

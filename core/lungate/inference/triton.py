@@ -10,12 +10,11 @@ import grpc
 import numpy as np
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 
+from lungate.arrays import Array
 from lungate.channels import Tls, join_address, open_channel
 from lungate.errors import BackendError, ReleaseError
 from lungate.inference import selfcheck
-from lungate.inference.backend import Call, Outputs
-from lungate.releases.manifest import ModelFile
-from lungate.releases.repository import Repository
+from lungate.inference.backend import INPUT, Call, Graph, Outputs
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ class _Replica:
         self._stub = service_pb2_grpc.GRPCInferenceServiceStub(open_channel(address, tls, server_name=host))
         self._load_headers = [(LOAD_HEADER, load_key)] if load_key else []
 
-    def infer(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
+    def infer(self, calls: Sequence[tuple[Graph, Array]], headers: Mapping[str, str]) -> list[Outputs]:
         pending = [self._stub.ModelInfer.future(_request(*call), _INFER_SECONDS, [*headers.items()]) for call in calls]
         try:
             return [_outputs(future.result()) for future in pending]
@@ -37,7 +36,7 @@ class _Replica:
             for future in pending:
                 future.cancel()
 
-    def has(self, model: ModelFile) -> bool:
+    def has(self, model: Graph) -> bool:
         request = service_pb2.ModelReadyRequest(name=model.name, version=str(model.version))
         try:
             return self._stub.ModelReady(request, _PROBE_SECONDS).ready
@@ -46,27 +45,29 @@ class _Replica:
                 return False
             raise
 
-    def prepare(self, model: ModelFile) -> None:
+    def prepare(self, model: Graph) -> None:
         """Load the model if need be, and prove that this server's copy is the release's."""
         if not self.has(model):
             request = service_pb2.RepositoryModelLoadRequest(model_name=model.name)
             self._stub.RepositoryModelLoad(request, _LOAD_SECONDS, self._load_headers)
-        selfcheck.check(model, self.infer([(model, selfcheck.phantom(model.size))], {})[0])
+        selfcheck.check(model, self.infer([(model, selfcheck.phantom(model.input_shape))], {})[0])
 
 
 class TritonRunner:
-    def __init__(self, backend: "TritonBackend", models: Sequence[ModelFile]) -> None:
+    def __init__(self, backend: "TritonBackend", models: Sequence[Graph]) -> None:
         self._backend, self._models = backend, models
         self._proven: list[_Replica] = []  # replaced whole, never changed, so threads need no lock
         self._turn = itertools.count()
         self.problem: Exception | None = None
 
     def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
+        graphs = {graph.sha256: graph for graph in self._models}
+        requests = [(graphs[sha256], image) for sha256, image in calls]
         replicas, turn = self._proven, next(self._turn)
         for offset in range(len(replicas)):
             replica = replicas[(turn + offset) % len(replicas)]
             try:
-                return replica.infer(calls, headers)
+                return replica.infer(requests, headers)
             except (grpc.RpcError, ValueError) as error:
                 log.warning("Triton at %s failed: %s", replica.address, _cause(error))
                 self._proven = [other for other in self._proven if other is not replica]
@@ -97,15 +98,11 @@ class TritonRunner:
 
 
 class TritonBackend:
-    def __init__(
-        self, repository: Repository, addresses: Sequence[str], tls: Tls | None = None, load_key: str = ""
-    ) -> None:
-        self._repository, self._addresses, self._tls, self._load_key = repository, addresses, tls, load_key
+    def __init__(self, addresses: Sequence[str], tls: Tls | None = None, load_key: str = "") -> None:
+        self._addresses, self._tls, self._load_key = addresses, tls, load_key
         self._replicas: dict[str, _Replica] = {}
 
-    def open(self, models: Sequence[ModelFile]) -> TritonRunner:
-        for model in models:
-            self._repository.verified(model)
+    def open(self, models: Sequence[Graph]) -> TritonRunner:
         runner = TritonRunner(self, models)
         if not runner.refresh():
             raise runner.problem or BackendError(f"no address was found for {', '.join(self._addresses)}")
@@ -127,9 +124,9 @@ class TritonBackend:
         return list(found.values())
 
 
-def _request(model: ModelFile, image: Any) -> Any:
+def _request(model: Graph, image: Any) -> Any:
     request = service_pb2.ModelInferRequest(model_name=model.name, model_version=str(model.version))
-    request.inputs.add(name="image", datatype="FP32", shape=[1, *image.shape])
+    request.inputs.add(name=INPUT, datatype="FP32", shape=[1, *image.shape])
     request.raw_input_contents.append(image.astype("<f4", copy=False).tobytes())
     return request
 

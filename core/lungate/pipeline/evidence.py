@@ -11,7 +11,8 @@ from lungate.errors import BackendError
 from lungate.imaging.image import GreyImage
 from lungate.inference.backend import Runner
 from lungate.pipeline import gate
-from lungate.pipeline.preprocess import Crop, clean_mask, crop_lungs, lungs_only, standardise, whole_film
+from lungate.pipeline.lungs import Crop, Lungs
+from lungate.pipeline.preprocess import find_lungs, model_input
 from lungate.releases.manifest import Models
 
 
@@ -30,14 +31,6 @@ UNOBSERVED = Observer()
 
 
 @dataclass(frozen=True)
-class Lungs:
-    pose: gate.Pose
-    pixels: Array  # the picture, set right
-    mask: Array  # in the served style
-    mask_logits: Array  # in every style
-
-
-@dataclass(frozen=True)
 class Evidence:
     lungs: Lungs
     crop: Crop
@@ -48,32 +41,18 @@ class Evidence:
     residuals: list[Array]
 
 
-def find_lungs(runner: Runner, models: Models, pixels: Array, observer: Observer = UNOBSERVED) -> Lungs:
+def observe(runner: Runner, models: Models, picture: GreyImage, observer: Observer = UNOBSERVED) -> Evidence:
     """Raises `Refusal` unless this is a frontal chest film."""
 
-    def segment(picture: Array) -> dict[str, Array]:
-        return runner.run([(models.segmenter, standardise(picture, models.segmenter.size))], observer.headers())[0]
+    def segment(image: Array) -> tuple[Array, Array]:
+        (outputs,) = runner.run([(models.segmenter.sha256, image)], observer.headers())
+        return outputs["masks"], outputs["gate"]
 
     with observer.stage("segment"):
-        outputs = segment(pixels)
-        if (pose := gate.likely_pose(outputs["gate"])) != gate.Pose():
-            outputs = segment(pixels := pose.undo(pixels))  # and the gate must accept it as it is now
-        mask = clean_mask(outputs["masks"][0])
-    gate.check_frontal(outputs["gate"], mask, models.gate_threshold)
-    return Lungs(pose, pixels, mask, outputs["masks"])
-
-
-def observe(runner: Runner, models: Models, picture: GreyImage, observer: Observer = UNOBSERVED) -> Evidence:
-    lungs = find_lungs(runner, models, picture.pixels, observer)
+        lungs = find_lungs(segment, models.input_of(models.segmenter), picture)
+    gate.check_frontal(lungs.gate_logits, lungs.mask, models.gate_threshold)
     with observer.stage("crop"):
-        crop = crop_lungs(lungs.pixels, lungs.mask)
-        images = {
-            (reads, size): lungs_only(crop.pixels, crop.mask, size)
-            if reads == "lungs"
-            else whole_film(lungs.pose.undo(picture.at_least(size)), size)
-            for reads, size in {(model.reads, model.size) for model in models.files[1:]}
-        }
-        calls = [(model, images[model.reads, model.size]) for model in models.files[1:]]
+        calls = [(model.sha256, model_input(models.input_of(model), picture, lungs)) for model in models.files[1:]]
     with observer.stage("score"):
         outputs = runner.run(calls, observer.headers())
     classifiers, randgans = outputs[: len(models.classifiers)], outputs[len(models.classifiers) :]
@@ -83,7 +62,7 @@ def observe(runner: Runner, models: Models, picture: GreyImage, observer: Observ
         raise BackendError("a model's output is not a number")
     return Evidence(
         lungs=lungs,
-        crop=crop,
+        crop=lungs.crop,
         logits=logits,
         activations=[output["activation"] for output in classifiers],
         features=[output["features"] for output in classifiers],

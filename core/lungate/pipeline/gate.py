@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from lungate.arrays import Array
+from lungate.results.notices import Notice, NoticeCode
 from lungate.results.reasons import Reason, Refusal
+from lungate.results.wording import notice
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,13 @@ class Pose:
     def undo(self, pixels: Array) -> Array:
         return Pose(-self.turns, self.inverted).apply(pixels)
 
-    def warnings(self) -> list[str]:
-        turned = [f"the film was rotated by {90 * self.turns} degrees anticlockwise, and was set upright"]
-        return turned * bool(self.turns) + ["the film was a negative, and was inverted"] * self.inverted
+    def notices(self) -> list[Notice]:
+        found = []
+        if self.turns:
+            found.append(notice(NoticeCode.ROTATED, degrees=90 * self.turns))
+        if self.inverted:
+            found.append(notice(NoticeCode.INVERTED))
+        return found
 
 
 # The segmenter's `gate` output has a logit for each pose, then one for each of these.

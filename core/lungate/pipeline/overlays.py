@@ -8,7 +8,7 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE, GreyImage
 from lungate.pipeline.evidence import Evidence
 from lungate.pipeline.gate import Pose
-from lungate.pipeline.preprocess import CROP
+from lungate.pipeline.lungs import CROP
 from lungate.releases.manifest import ModelFile, Release
 from lungate.results.film import PictureKind
 

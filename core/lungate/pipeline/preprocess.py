@@ -1,82 +1,64 @@
-"""From a picture and its lung map to what the classifiers and RANDGANs read.
+"""From a decoded film to a model's input. Training, quantising and serving all call this, so they cannot drift."""
 
-Every step here is continuous in its inputs, so that a film saved another way gets nearly the same crop.
-"""
-
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterable
 
 import cv2
 import numpy as np
 
 from lungate.arrays import Array
 from lungate.imaging.geometry import resize
-from lungate.imaging.image import SIZE
+from lungate.imaging.image import GreyImage
+from lungate.pipeline.gate import Pose, likely_pose
+from lungate.pipeline.lungs import Lungs, clean_mask
+from lungate.releases.model import Input
 
-MASK_STYLES = ("with_heart", "without_heart")  # the segmenter's channels; the first is served
-CROP = 160
-Reads = Literal["lungs", "film"]  # what a classifier or RANDGAN is shown
-_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
-_MARGIN = 0.07
+# Stored models were trained behind these steps and those of `imaging`. A change of their output needs a new version.
+VERSION = 1
 
-
-def standardise(pixels: Array, size: int) -> Array:
-    """The segmenter's input: one channel with mean 0 and deviation 1."""
-    small = resize(pixels, (size, size))
-    mean, deviation = (float(figure[0, 0]) for figure in cv2.meanStdDev(small))
-    return ((small - mean) / (deviation + 1e-6))[None]
+Segment = Callable[[Array], tuple[Array, Array]]  # from a segmenter's input to its mask logits and gate logits
 
 
-def clean_mask(logits: Array) -> Array:
-    """One channel of the segmenter's output as lung probabilities over the picture: opened, closed, without islands."""
-    soft = 0.5 + 0.5 * np.tanh(0.5 * resize(logits, (SIZE, SIZE)))
-    levels = cv2.convertScaleAbs(soft, alpha=255)
-    levels = cv2.morphologyEx(cv2.morphologyEx(levels, cv2.MORPH_OPEN, _DISC), cv2.MORPH_CLOSE, _DISC)
-    outlines, _ = cv2.findContours((levels > 25).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    areas = [cv2.contourArea(outline) for outline in outlines]
-    lungs = [outline for outline, area in zip(outlines, areas, strict=True) if area >= 0.1 * max(areas)]
-    kept = cv2.drawContours(np.zeros_like(levels), lungs, -1, (255,), cv2.FILLED)
-    return cv2.min(levels, kept) * np.float32(1 / 255)
+def find_lungs(segment: Segment, segmenter: Input, image: GreyImage) -> Lungs:
+    """A film that seems turned or inverted is set right and segmented again, so the gate's logits are of that."""
+    pixels = image.pixels
+    masks, gate = segment(normalise(segmenter, resize(pixels, segmenter.size)))
+    pose = likely_pose(gate)
+    if pose != Pose():
+        pixels = pose.undo(pixels)
+        masks, gate = segment(normalise(segmenter, resize(pixels, segmenter.size)))
+    return Lungs(pose, pixels, clean_mask(masks[0]), masks, gate)
 
 
-@dataclass(frozen=True)
-class Crop:
-    """The box around the lungs, stretched to CROP x CROP."""
-
-    pixels: Array
-    mask: Array
-    to_picture: Array  # the affine map from crop to picture
-
-    def spread(self, heat: Array) -> Array:
-        """Lay a map over the crop back onto the picture."""
-        return cv2.warpAffine(resize(heat, (CROP, CROP)) * self.mask, self.to_picture, (SIZE, SIZE))
+def image_sizes(inputs: Iterable[Input]) -> tuple[tuple[int, int], ...]:
+    """The `sizes` that a film must be decoded with, for these models to read it."""
+    return tuple(sorted({each.size for each in inputs if each.needs_own_size}))
 
 
-def crop_lungs(pixels: Array, mask: Array) -> Crop:
-    (left, right), (top, bottom) = _extent(mask.sum(0)), _extent(mask.sum(1))
-    across, down = (right - left) / CROP, (bottom - top) / CROP
-    to_picture = np.array([[across, 0, left + across / 2 - 0.5], [0, down, top + down / 2 - 0.5]])
-
-    def cut(array: Array) -> Array:
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(array, to_picture, (CROP, CROP), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-
-    # The blur takes out sharpness, which tells of the scanner and the file's size, not of the patient.
-    return Crop(cut(cv2.GaussianBlur(pixels, (5, 5), 0.6)), cut(cv2.blur(cv2.dilate(mask, _DISC), (3, 3))), to_picture)
+def model_input(wanted: Input, image: GreyImage, lungs: Lungs) -> Array:
+    return normalise(wanted, *select_pixels(wanted, image, lungs))
 
 
-def _extent(profile: Array) -> tuple[float, float]:
-    total = np.concatenate([[0], np.cumsum(profile + 1e-6)])
-    start, end = np.interp([0.005, 0.995], total / total[-1], np.arange(len(total)))
-    return start - _MARGIN * (end - start), end + _MARGIN * (end - start)
+def select_pixels(wanted: Input, image: GreyImage, lungs: Lungs) -> tuple[Array, Array | None]:
+    """The upright pixels that a model reads, and any lung mask over them. Training augments these two."""
+    if wanted.reads == "lungs":
+        return lungs.crop.pixels, lungs.crop.mask
+    pixels = lungs.pose.undo(image.resized[wanted.size]) if wanted.needs_own_size else lungs.pixels
+    return resize(pixels, wanted.size), None
 
 
-def lungs_only(pixels: Array, mask: Array | float, size: int) -> Array:
-    """A crop as the networks read it: from about -1 to 1 inside the lungs, and -1 outside."""
+def normalise(wanted: Input, pixels: Array, mask: Array | None = None) -> Array:
+    """Channels x rows x columns of float32. What lies outside the mask is black."""
+    if wanted.normalisation == "fixed":
+        shown = resize(pixels if mask is None else pixels * mask, wanted.size)
+        means, deviations = np.array([wanted.mean, wanted.std], np.float32)[..., None, None]
+        return (shown - means) / deviations
     mean, deviation = (float(figure[0, 0]) for figure in cv2.meanStdDev(pixels))
-    return resize((np.tanh((pixels - mean) / (2 * deviation + 1e-6)) + 1) * mask - 1, (size, size))[None]
-
-
-def whole_film(pixels: Array, size: int) -> Array:
-    """A picture as the networks read it, with nothing masked."""
-    return lungs_only(resize(pixels, (size, size)), 1.0, size)
+    if wanted.normalisation == "standard":
+        values = (pixels - mean) / (deviation + 1e-6)
+        black = -mean / (deviation + 1e-6)
+    else:
+        values = np.tanh((pixels - mean) / (2 * deviation + 1e-6))
+        black = -1
+    if mask is not None:
+        values = (values - black) * mask + black
+    return np.repeat(resize(values, wanted.size)[None], wanted.channels, 0)

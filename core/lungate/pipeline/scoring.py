@@ -5,12 +5,13 @@ import numpy as np
 from lungate.pipeline.evidence import Evidence
 from lungate.releases.fusion import logit
 from lungate.releases.manifest import Release
-from lungate.results.film import Decision, Member, Scores
+from lungate.results.notices import Notice, NoticeCode
+from lungate.results.scores import Decision, Member, Scores
+from lungate.results.wording import notice
 
-OUT_OF_RANGE = "the patient's age is outside the release's range"
 
-
-def score(release: Release, evidence: Evidence, age: float | None) -> Scores:
+def score(release: Release, evidence: Evidence) -> tuple[Scores, list[Notice]]:
+    """The scores, and the doubts about them."""
     models, calibration, target = release.models, release.calibration, release.target_index
     probabilities = calibration.probabilities(release.fusion.together(evidence.logits), target)
     alone = calibration.probability(release.fusion.alone(evidence.logits), target)
@@ -19,20 +20,16 @@ def score(release: Release, evidence: Evidence, age: float | None) -> Scores:
 
     doubts = []
     if alone.min() < calibration.threshold <= alone.max() and np.ptp(logit(alone)) > release.doubts.disagreement:
-        doubts.append("the classifiers disagree")
+        doubts.append(notice(NoticeCode.CLASSIFIERS_DISAGREE))
     if distances.min() > release.doubts.distance:
-        doubts.append("the film is unlike those that the models learned from")
-    youngest, oldest = release.doubts.ages
-    if age is not None and not youngest <= age <= oldest:
-        doubts.append(f"{OUT_OF_RANGE} of {youngest:g} to {oldest:g} years")
+        doubts.append(notice(NoticeCode.UNLIKE_TRAINING_FILMS))
     leaning = Decision.SUSPECTED if probabilities[target] >= calibration.threshold else Decision.NOT_SUSPECTED
 
-    return Scores(
+    scores = Scores(
         target=release.target,
         threshold=calibration.threshold,
         prevalence=calibration.prevalence,
-        decision=Decision.INDETERMINATE if doubts else leaning,
-        doubts=tuple(doubts),
+        decision=leaning,
         probabilities=dict(zip(models.classes, probabilities.tolist(), strict=True)),
         members=tuple(
             Member(model.name, float(probability), dict(zip(models.classes, logits.tolist(), strict=True)))
@@ -43,3 +40,4 @@ def score(release: Release, evidence: Evidence, age: float | None) -> Scores:
         anomaly_scores=dict(zip(models.randgans, evidence.randgan_scores.tolist(), strict=True)),
         limits=release.limits,
     )
+    return scores, doubts

@@ -1,22 +1,21 @@
 """The one way from a file's bytes to its result. Every interface gets its answer here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Self
-
-import cv2
 
 from lungate.imaging.image import GreyImage
 from lungate.imaging.pool import Decoders
 from lungate.inference.backend import Backend, Runner
-from lungate.pipeline.evidence import UNOBSERVED, Observer, observe
+from lungate.pipeline.age import check_age
+from lungate.pipeline.evidence import UNOBSERVED, Evidence, Observer, observe
 from lungate.pipeline.overlays import draw
 from lungate.pipeline.scoring import score
 from lungate.releases.manifest import Release
+from lungate.releases.repository import Repository
 from lungate.results.film import PictureKind, Request, Result
+from lungate.results.notices import DOUBTS
 from lungate.results.reasons import Reason, Refusal
-
-cv2.setNumThreads(0)  # films run side by side, one to a core
 
 
 @dataclass(frozen=True)
@@ -27,39 +26,57 @@ class Pipeline:
     runner: Runner
 
     @classmethod
-    def open(cls, backend: Backend, release: Release) -> Self:
-        return cls(release, backend.open(release.models.files))
+    def open(cls, backend: Backend, repository: Repository, release: Release) -> Self:
+        return cls(release, backend.open(repository.graphs(release.models.files)))
 
-    def with_detail(self, picture: GreyImage, request: Request, decoders: Decoders) -> GreyImage:
-        """A second decoding, so that the usual picture is the same whichever releases are loaded."""
-        size = self.release.models.detail
-        return replace(picture, detail=decoders.decode(request.image, size=size).pixels) if size else picture
+    @property
+    def image_sizes(self) -> tuple[tuple[int, int], ...]:
+        """The `sizes` that a film must be decoded with."""
+        return self.release.models.image_sizes
 
-    def examine(self, picture: GreyImage, request: Request, observer: Observer = UNOBSERVED) -> Result:
-        tags = picture.tags
-        result = Result(self.release.name, id=request.id, instance_uid=tags.instance_uid, study_uid=tags.study_uid)
+    def examine(self, image: GreyImage, request: Request, observer: Observer = UNOBSERVED) -> Result:
         try:
-            evidence = observe(self.runner, self.release.models, picture, observer)
+            evidence = observe(self.runner, self.release.models, image, observer)
         except Refusal as refusal:
-            return replace(result, reason_code=refusal.reason, reason=refusal.words)
+            named = Refusal(refusal.reason, refusal.words, image.tags.instance_uid, image.tags.study_uid)
+            return Result.refused(named, self.release.name, request.id)
         with observer.stage("answer"):
-            scores = score(self.release, evidence, tags.age if request.age is None else request.age)
-            pictures = {kind: draw(kind, self.release, picture, evidence) for kind in request.pictures}
-        warnings = (*picture.warnings, *evidence.lungs.pose.warnings())
-        return replace(result, scores=scores, warnings=warnings, pictures=pictures)
+            return self.answer(image, evidence, request)
+
+    def answer(self, image: GreyImage, evidence: Evidence, request: Request) -> Result:
+        scores, model_notices = score(self.release, evidence)
+        age, age_notices = check_age(request.age, image.tags, self.release.doubts.ages)
+        notices = (*model_notices, *age_notices, *image.notices, *evidence.lungs.pose.notices())
+        if doubts := tuple(notice.text for notice in notices if notice.code in DOUBTS):
+            scores = scores.in_doubt(doubts)
+        return Result(
+            release=self.release.name,
+            scores=scores,
+            id=request.id,
+            instance_uid=image.tags.instance_uid,
+            study_uid=image.tags.study_uid,
+            age_years=age,
+            notices=notices,
+            pictures={kind: draw(kind, self.release, image, evidence) for kind in request.pictures},
+        )
 
 
 def screen(
-    request: Request, decoders: Decoders, choose: Callable[[str], Pipeline], observer: Observer = UNOBSERVED
+    request: Request,
+    decoders: Decoders,
+    choose: Callable[[str], Pipeline],
+    sizes: Sequence[tuple[int, int]],
+    observer: Observer = UNOBSERVED,
 ) -> tuple[Result, GreyImage | None]:
-    """Decode a film, and answer with the pipeline that `choose` gives for its study UID."""
+    """Decode a film, and answer with the pipeline that `choose` gives for its study UID.
+
+    `sizes` are the `image_sizes` of every pipeline that may get the film.
+    """
     try:
         if request.age is not None and not 0 <= request.age <= 150:
             raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
         with observer.stage("decode"):
-            picture = decoders.decode(request.image, preview=PictureKind.OVERLAY in request.pictures)
-            pipeline = choose(picture.tags.study_uid)
-            picture = pipeline.with_detail(picture, request, decoders)
+            image = decoders.decode(request.image, sizes=sizes, preview=PictureKind.OVERLAY in request.pictures)
     except Refusal as refusal:
         return Result.refused(refusal, choose(refusal.study_uid).release.name, request.id), None
-    return pipeline.examine(picture, request, observer), picture
+    return choose(image.tags.study_uid).examine(image, request, observer), image

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, PositiveInt, model_validator
 
-from lungate.imaging.image import SIZE
-from lungate.pipeline.preprocess import Reads
 from lungate.releases.anomaly import Anomaly
 from lungate.releases.fusion import Calibration, Fusion
+from lungate.releases.model import Input, Reads
 from lungate.releases.stored import Name, Numbers, Stored
 
 
@@ -46,10 +45,14 @@ class Models(Stored):
     def files(self) -> list[ModelFile]:
         return [self.segmenter, *self.classifiers, *self.randgans.values()]
 
+    def input_of(self, model: ModelFile) -> Input:
+        if model is self.segmenter:
+            return Input(reads="film", size=(model.size, model.size), normalisation="standard")
+        return Input(reads=model.reads, size=(model.size, model.size), normalisation="tanh")
+
     @property
-    def detail(self) -> int:
-        """The size at which a film must be decoded again, or 0 if no model reads more than the usual picture."""
-        return max((model.size for model in self.files if model.reads == "film" and model.size > SIZE), default=0)
+    def image_sizes(self) -> tuple[tuple[int, int], ...]:
+        return tuple(sorted({each.size for each in map(self.input_of, self.files) if each.needs_own_size}))
 
 
 class Doubts(Stored):

@@ -43,7 +43,7 @@ def stage(scratch: Repository, like: ModelFile, graph: bytes) -> ModelFile:
     file.write_bytes(graph)
     config = triton_config.make(like.name, file, gpu=like.precision == "fp16")
     (file.parents[1] / triton_config.FILE).write_bytes(triton_config.dumps(config))
-    expected = like.self_check or selfcheck.sample(Session(file)(selfcheck.phantom(like.size)))
+    expected = like.self_check or selfcheck.sample(Session(file)(selfcheck.phantom((1, like.size, like.size))))
     return like.model_copy(update={"sha256": checksum(file), "self_check": expected})
 
 
@@ -58,7 +58,7 @@ def each_model(models: Models, change: Callable[[ModelFile], ModelFile]) -> Mode
 
 def verify(repository: Repository, release: Release) -> None:
     """Checksums, self-checks and configs."""
-    LocalBackend(repository).open(release.models.files)
+    LocalBackend().open(repository.graphs(release.models.files))
     for model in release.models.files:
         triton_config.check(repository.root / model.name, repository.model_file(model))
 

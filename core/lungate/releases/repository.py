@@ -1,6 +1,7 @@
 """A Triton model repository, with release manifests and `deployment.json` at its top."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -9,6 +10,7 @@ from pydantic import Field, ValidationError
 
 from lungate.errors import ReleaseError, explain
 from lungate.files import checksum
+from lungate.inference.backend import Graph
 from lungate.releases.manifest import ModelFile, Release
 from lungate.releases.stored import NAME, Name, Stored
 
@@ -79,6 +81,15 @@ class Repository:
         if checksum(file) != model.sha256:
             raise ReleaseError(f"{name} does not match its checksum: it is damaged, half copied or another model")
         return file
+
+    def graph(self, model: ModelFile) -> Graph:
+        """What a backend needs to run the model."""
+        file = self.verified(model)
+        shape = 1, model.size, model.size
+        return Graph(model.name, model.version, model.sha256, file, shape, model.precision, model.self_check)
+
+    def graphs(self, models: Sequence[ModelFile]) -> list[Graph]:
+        return [self.graph(model) for model in models]
 
 
 def locate(root: Path | None, release: str | None) -> tuple[Repository, Release]:

@@ -7,6 +7,7 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as pb
 
 from lungate.errors import ReleaseError
+from lungate.inference.runtime import load_onnxruntime
 
 FILE = "config.pbtxt"
 MAX_BATCH = 16
@@ -14,8 +15,7 @@ MAX_BATCH = 16
 
 def signature(file: Path) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
     """A graph's inputs and outputs, with their shapes after the batch axis."""
-    import onnxruntime
-
+    onnxruntime = load_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])

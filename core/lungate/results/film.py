@@ -1,18 +1,13 @@
-"""The question and the answer, as every interface sees them."""
+"""The question about one film and its answer, as every interface sees them."""
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
+from lungate.results import notebook, wording
+from lungate.results.notices import Notice
 from lungate.results.reasons import Outcome, Reason, Refusal
-
-NOTICE = "Research software, not a medical device. A result is no diagnosis."
-
-
-class Decision(StrEnum):
-    SUSPECTED = "suspected"
-    NOT_SUSPECTED = "not_suspected"
-    INDETERMINATE = "indeterminate"
+from lungate.results.scores import Finding, Scores
 
 
 class PictureKind(StrEnum):
@@ -26,39 +21,8 @@ class PictureKind(StrEnum):
 class Request:
     image: bytes | memoryview = field(repr=False)
     id: str = ""
-    age: float | None = None  # in years; takes the place of the age in a DICOM file
+    age: float | None = None  # in years
     pictures: tuple[PictureKind, ...] = ()
-
-
-@dataclass(frozen=True)
-class Member:
-    name: str
-    probability: float  # of the target, had this classifier decided alone
-    logits: dict[str, float]
-
-
-@dataclass(frozen=True)
-class Scores:
-    target: str
-    threshold: float
-    prevalence: float
-    decision: Decision
-    doubts: tuple[str, ...]
-    probabilities: dict[str, float]
-    members: tuple[Member, ...]
-    anomaly_score: float
-    anomaly_percentile: float
-    anomaly_scores: dict[str, float]
-    limits: tuple[str, ...]
-
-    @property
-    def probability(self) -> float:
-        """Of the target class."""
-        return self.probabilities[self.target]
-
-    @property
-    def covid_probability(self) -> float | None:
-        return self.probabilities.get("covid")
 
 
 @dataclass(frozen=True)
@@ -72,7 +36,9 @@ class Result:
     id: str = ""
     instance_uid: str = ""
     study_uid: str = ""
-    warnings: tuple[str, ...] = ()
+    age_years: float | None = None  # the age that was used
+    notices: tuple[Notice, ...] = ()
+    extras: dict[str, Any] = field(default_factory=dict)  # answers with no field in `Scores`, by their proto names
     pictures: dict[PictureKind, bytes] = field(default_factory=dict, repr=False)  # PNG files
 
     @classmethod
@@ -83,14 +49,38 @@ class Result:
     def outcome(self) -> Outcome:
         return self.reason_code.outcome if self.reason_code else Outcome.SCREENED
 
-    def as_json(self) -> dict[str, Any]:
+    @property
+    def summary(self) -> str:
+        """One plain sentence: what was seen, or why nothing was."""
         if self.scores:
-            body = {
-                "covid_probability": self.scores.covid_probability,
-                **asdict(self.scores),
-                "warnings": self.warnings,
-            }
+            return wording.summary(self.scores)
+        assert self.reason_code
+        return wording.refusal_summary(self.reason_code, self.reason)
+
+    @property
+    def findings(self) -> dict[str, Finding]:
+        return self.scores.findings if self.scores else {}
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """The text of each notice that is no doubt."""
+        doubts = self.scores.doubts if self.scores else ()
+        return tuple(notice.text for notice in self.notices if notice.text not in doubts)
+
+    def as_json(self) -> dict[str, Any]:
+        body: dict[str, Any] = {"outcome": self.outcome, "summary": self.summary}
+        if self.scores:
+            body |= {"covid_probability": self.scores.covid_probability, **asdict(self.scores), **self.extras}
+            body |= {"age_years": self.age_years, "warnings": self.warnings}
         else:
-            body = {"reason": self.reason, "reason_code": self.reason_code}
+            body |= {"reason": self.reason, "reason_code": self.reason_code}
+        body["notices"] = [asdict(notice) for notice in self.notices]
         names = {"release": self.release, "instance_uid": self.instance_uid, "study_uid": self.study_uid}
-        return {"outcome": self.outcome} | body | {key: value for key, value in names.items() if value}
+        return body | {key: value for key, value in names.items() if value}
+
+    def _repr_html_(self) -> str:
+        lines = [wording.sentence(warning) for warning in self.warnings]
+        if self.scores:
+            lines += [*wording.figures(self.scores), *self.scores.limits]
+        lines.append(f"Release {self.release}. {wording.DISCLAIMER}")
+        return notebook.as_html(self.summary, lines, self.pictures.get(PictureKind.OVERLAY))

@@ -32,8 +32,18 @@ class Reason(StrEnum):
 
     @property
     def outcome(self) -> Outcome:
-        order = list(Reason)
-        return Outcome.ERROR if order.index(self) < order.index(Reason.NOT_AN_IMAGE) else Outcome.NOT_SCREENED
+        return Outcome.ERROR if self in _UNREADABLE else Outcome.NOT_SCREENED
+
+
+_UNREADABLE = {
+    Reason.UNREADABLE_FILE,
+    Reason.UNSUPPORTED_FORMAT,
+    Reason.TOO_LARGE,
+    Reason.TRUNCATED,
+    Reason.CORRUPT,
+    Reason.DECODER_FAILED,
+    Reason.BAD_REQUEST,
+}
 
 
 class Refusal(Exception):

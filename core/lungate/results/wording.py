@@ -1,24 +1,89 @@
 """A result in sentences. The table, the page, the e-mail and the DICOM objects all take their words from here."""
 
-from lungate.results.film import Decision, Scores
+from collections.abc import Sequence
+
+from lungate.results.notices import Notice, NoticeCode
+from lungate.results.reasons import Outcome, Reason
+from lungate.results.scores import Decision, FindingDecision, Scores
+
+DISCLAIMER = "Research software, not a medical device. A result is no diagnosis."
+
+_NOTICES = {
+    NoticeCode.CLASSIFIERS_DISAGREE: "the classifiers disagree",
+    NoticeCode.UNLIKE_TRAINING_FILMS: "the film is unlike those that the models learned from",
+    NoticeCode.AGE_OUT_OF_RANGE: "the patient's age is outside the release's range of {youngest:g} to {oldest:g} years",
+    NoticeCode.ROTATED: "the film was rotated by {degrees} degrees anticlockwise, and was set upright",
+    NoticeCode.INVERTED: "the film was a negative, and was inverted",
+    NoticeCode.WINDOW_IGNORED: "the stored window hides much of the picture, so the picture's own range was used",
+}
 
 
-def disease(scores: Scores) -> str:
-    return "COVID-19" if scores.target == "covid" else scores.target.replace("_", " ")
-
-
-def headline(scores: Scores) -> str:
-    name = disease(scores)
-    words = {Decision.SUSPECTED: f"{name} suspected", Decision.NOT_SUSPECTED: f"{name} not suspected"}
-    return words.get(scores.decision, f"Indeterminate for {name}")
-
-
-def figures(scores: Scores) -> str:
-    return (
-        f"Probability {scores.probability:.1%} against a threshold of {scores.threshold:.1%}, "
-        f"where {scores.prevalence:.0%} of patients have it. Anomaly percentile {scores.anomaly_percentile:.0f}."
-    )
+def notice(code: NoticeCode, **facts: object) -> Notice:
+    """The text reaches callers, so `facts` must never hold a file's free text."""
+    return Notice(code, _NOTICES[code].format(**facts))
 
 
 def sentence(words: str) -> str:
     return f"{words[:1].upper()}{words[1:]}."
+
+
+def label(name: str) -> str:
+    """A class or a finding, as it stands inside a sentence."""
+    return "COVID-19" if name == "covid" else name.replace("_", " ").lower()
+
+
+def headline(scores: Scores) -> str:
+    """The decision in a few words."""
+    if scores.target:
+        subject = label(scores.target)
+        if scores.decision is Decision.INDETERMINATE:
+            return f"Indeterminate for {subject}"
+        verdict = "suspected" if scores.decision is Decision.SUSPECTED else "not suspected"
+        return f"{subject[:1].upper()}{subject[1:]} {verdict}"
+    if scores.decision is Decision.INDETERMINATE:
+        return "Indeterminate"
+    return "Findings flagged" if scores.decision is Decision.SUSPECTED else "No finding flagged"
+
+
+def summary(scores: Scores) -> str:
+    """One sentence on a screened film."""
+    if scores.doubts:
+        return f"{headline(scores)}, because {_listed(scores.doubts)}."
+    present = [label(name) for name, each in scores.findings.items() if each.decision is FindingDecision.PRESENT]
+    if not present:
+        return f"{headline(scores)}."
+    if scores.target:
+        return f"{headline(scores)}; flagged for {_listed(present)}."
+    return f"Flagged for {_listed(present)}."
+
+
+def refusal_summary(reason: Reason, cause: str) -> str:
+    """One sentence on a film that got no score."""
+    lead = "Not read" if reason.outcome is Outcome.ERROR else "Not screened"
+    return f"{lead}, because {cause}."
+
+
+def figures(scores: Scores) -> list[str]:
+    """The numbers behind the decision, a sentence for each."""
+    lines = []
+    if scores.target:
+        lines.append(
+            f"Probability {scores.probability:.1%} against a threshold of {scores.threshold:.1%}, "
+            f"where {scores.prevalence:.0%} of patients have it."
+        )
+    for name, finding in scores.findings.items():
+        numbers = f"{finding.probability:.1%} against a threshold of {finding.threshold:.1%}"
+        lines.append(sentence(f"{label(name)}: {finding.decision}, at {numbers}"))
+    if scores.anomaly_percentile is not None:
+        lines.append(f"Anomaly percentile {scores.anomaly_percentile:.0f}.")
+    return lines
+
+
+def _listed(items: Sequence[str]) -> str:
+    if len(items) == 1:
+        return items[0]
+    return f"{', '.join(items[:-1])} and {items[-1]}"
+
+
+def disease(scores: Scores) -> str:
+    return label(scores.target or "a finding")

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alungate/v1/screening.proto\x12\nlungate.v1\"{\n\rScreenRequest\x12\r\n\x05image\x18\x01 \x01(\x0c\x12\n\n\x02id\x18\x02 \x01(\t\x12\x16\n\tage_years\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12)\n\x08pictures\x18\x04 \x03(\x0e\x32\x17.lungate.v1.PictureKindB\x0c\n\n_age_years\"\xce\x06\n\x0eScreenResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x07outcome\x18\x02 \x01(\x0e\x32\x13.lungate.v1.Outcome\x12\'\n\x0breason_code\x18\x03 \x01(\x0e\x32\x12.lungate.v1.Reason\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07release\x18\x05 \x01(\t\x12\x14\n\x0cinstance_uid\x18\x06 \x01(\t\x12\x11\n\tstudy_uid\x18\x07 \x01(\t\x12\x1e\n\x11\x63ovid_probability\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06target\x18\t \x01(\t\x12\x16\n\tthreshold\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nprevalence\x18\x0b \x01(\x01H\x02\x88\x01\x01\x12&\n\x08\x64\x65\x63ision\x18\x0c \x01(\x0e\x32\x14.lungate.v1.Decision\x12\x0e\n\x06\x64oubts\x18\r \x03(\t\x12\x44\n\rprobabilities\x18\x0e \x03(\x0b\x32-.lungate.v1.ScreenResponse.ProbabilitiesEntry\x12#\n\x07members\x18\x0f \x03(\x0b\x32\x12.lungate.v1.Member\x12\x1a\n\ranomaly_score\x18\x10 \x01(\x01H\x03\x88\x01\x01\x12\x1f\n\x12\x61nomaly_percentile\x18\x11 \x01(\x01H\x04\x88\x01\x01\x12\x45\n\x0e\x61nomaly_scores\x18\x12 \x03(\x0b\x32-.lungate.v1.ScreenResponse.AnomalyScoresEntry\x12\x10\n\x08warnings\x18\x13 \x03(\t\x12\x0e\n\x06limits\x18\x14 \x03(\t\x12%\n\x08pictures\x18\x15 \x03(\x0b\x32\x13.lungate.v1.Picture\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x34\n\x12\x41nomalyScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x14\n\x12_covid_probabilityB\x0c\n\n_thresholdB\r\n\x0b_prevalenceB\x10\n\x0e_anomaly_scoreB\x15\n\x13_anomaly_percentile\"\x8a\x01\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bprobability\x18\x02 \x01(\x01\x12.\n\x06logits\x18\x03 \x03(\x0b\x32\x1e.lungate.v1.Member.LogitsEntry\x1a-\n\x0bLogitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"=\n\x07Picture\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.lungate.v1.PictureKind\x12\x0b\n\x03png\x18\x02 \x01(\x0c\">\n\x13ScreenStreamRequest\x12\'\n\x04\x66ilm\x18\x01 \x01(\x0b\x32\x19.lungate.v1.ScreenRequest\"B\n\x14ScreenStreamResponse\x12*\n\x06result\x18\x01 \x01(\x0b\x32\x1a.lungate.v1.ScreenResponse\"\x18\n\x16\x44\x65scribeReleaseRequest\"\xe7\x02\n\x17\x44\x65scribeReleaseResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x11\n\tthreshold\x18\x04 \x01(\x01\x12\x12\n\nprevalence\x18\x05 \x01(\x01\x12\x1a\n\x12target_sensitivity\x18\x06 \x01(\x01\x12\x19\n\x11minimum_age_years\x18\x07 \x01(\x01\x12\x19\n\x11maximum_age_years\x18\x08 \x01(\x01\x12!\n\x06models\x18\t \x03(\x0b\x32\x11.lungate.v1.Model\x12\x41\n\x07quality\x18\n \x03(\x0b\x32\x30.lungate.v1.DescribeReleaseResponse.QualityEntry\x12\x0e\n\x06limits\x18\x0b \x03(\t\x1a.\n\x0cQualityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"6\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0e\n\x06sha256\x18\x03 \x01(\t*e\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTCOME_SCREENED\x10\x01\x12\x18\n\x14OUTCOME_NOT_SCREENED\x10\x02\x12\x11\n\rOUTCOME_ERROR\x10\x03*t\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x16\n\x12\x44\x45\x43ISION_SUSPECTED\x10\x01\x12\x1a\n\x16\x44\x45\x43ISION_NOT_SUSPECTED\x10\x02\x12\x1a\n\x16\x44\x45\x43ISION_INDETERMINATE\x10\x03*\x94\x01\n\x0bPictureKind\x12\x1c\n\x18PICTURE_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11PICTURE_KIND_MASK\x10\x01\x12\x1b\n\x17PICTURE_KIND_ACTIVATION\x10\x02\x12\x19\n\x15PICTURE_KIND_RESIDUAL\x10\x03\x12\x18\n\x14PICTURE_KIND_OVERLAY\x10\x04*\xbe\x03\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x1a\n\x16REASON_UNREADABLE_FILE\x10\x01\x12\x1d\n\x19REASON_UNSUPPORTED_FORMAT\x10\x02\x12\x14\n\x10REASON_TOO_LARGE\x10\x03\x12\x14\n\x10REASON_TRUNCATED\x10\x04\x12\x12\n\x0eREASON_CORRUPT\x10\x05\x12\x19\n\x15REASON_DECODER_FAILED\x10\x06\x12\x16\n\x12REASON_BAD_REQUEST\x10\x07\x12\x17\n\x13REASON_NOT_AN_IMAGE\x10\x14\x12\x19\n\x15REASON_OTHER_MODALITY\x10\x15\x12\x19\n\x15REASON_FOR_PROCESSING\x10\x16\x12\x16\n\x12REASON_MANY_FRAMES\x10\x17\x12\x1a\n\x16REASON_OTHER_BODY_PART\x10\x18\x12\x16\n\x12REASON_NOT_FRONTAL\x10\x19\x12\x14\n\x10REASON_TOO_SMALL\x10\x1a\x12\x10\n\x0cREASON_BLANK\x10\x1b\x12\x16\n\x12REASON_NOT_A_CHEST\x10\x1c\x12\x13\n\x0fREASON_NO_LUNGS\x10\x1d\x32\x86\x02\n\x10ScreeningService\x12?\n\x06Screen\x12\x19.lungate.v1.ScreenRequest\x1a\x1a.lungate.v1.ScreenResponse\x12U\n\x0cScreenStream\x12\x1f.lungate.v1.ScreenStreamRequest\x1a .lungate.v1.ScreenStreamResponse(\x01\x30\x01\x12Z\n\x0f\x44\x65scribeRelease\x12\".lungate.v1.DescribeReleaseRequest\x1a#.lungate.v1.DescribeReleaseResponseB+\n\nlungate.v1B\x0eScreeningProtoP\x01\xaa\x02\nLungate.V1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1alungate/v1/screening.proto\x12\nlungate.v1\"{\n\rScreenRequest\x12\r\n\x05image\x18\x01 \x01(\x0c\x12\n\n\x02id\x18\x02 \x01(\t\x12\x16\n\tage_years\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12)\n\x08pictures\x18\x04 \x03(\x0e\x32\x17.lungate.v1.PictureKindB\x0c\n\n_age_years\"\xac\x08\n\x0eScreenResponse\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x07outcome\x18\x02 \x01(\x0e\x32\x13.lungate.v1.Outcome\x12\'\n\x0breason_code\x18\x03 \x01(\x0e\x32\x12.lungate.v1.Reason\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0f\n\x07release\x18\x05 \x01(\t\x12\x14\n\x0cinstance_uid\x18\x06 \x01(\t\x12\x11\n\tstudy_uid\x18\x07 \x01(\t\x12\x0f\n\x07summary\x18\x16 \x01(\t\x12#\n\x07notices\x18\x17 \x03(\x0b\x32\x12.lungate.v1.Notice\x12\x1e\n\x11\x63ovid_probability\x18\x08 \x01(\x01H\x00\x88\x01\x01\x12\x0e\n\x06target\x18\t \x01(\t\x12\x16\n\tthreshold\x18\n \x01(\x01H\x01\x88\x01\x01\x12\x17\n\nprevalence\x18\x0b \x01(\x01H\x02\x88\x01\x01\x12&\n\x08\x64\x65\x63ision\x18\x0c \x01(\x0e\x32\x14.lungate.v1.Decision\x12\x0e\n\x06\x64oubts\x18\r \x03(\t\x12\x44\n\rprobabilities\x18\x0e \x03(\x0b\x32-.lungate.v1.ScreenResponse.ProbabilitiesEntry\x12#\n\x07members\x18\x0f \x03(\x0b\x32\x12.lungate.v1.Member\x12\x1a\n\ranomaly_score\x18\x10 \x01(\x01H\x03\x88\x01\x01\x12\x1f\n\x12\x61nomaly_percentile\x18\x11 \x01(\x01H\x04\x88\x01\x01\x12\x45\n\x0e\x61nomaly_scores\x18\x12 \x03(\x0b\x32-.lungate.v1.ScreenResponse.AnomalyScoresEntry\x12\x10\n\x08warnings\x18\x13 \x03(\t\x12\x0e\n\x06limits\x18\x14 \x03(\t\x12%\n\x08pictures\x18\x15 \x03(\x0b\x32\x13.lungate.v1.Picture\x12:\n\x08\x66indings\x18\x18 \x03(\x0b\x32(.lungate.v1.ScreenResponse.FindingsEntry\x12\x16\n\tage_years\x18\x19 \x01(\x01H\x05\x88\x01\x01\x1a\x34\n\x12ProbabilitiesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x34\n\x12\x41nomalyScoresEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x1a\x44\n\rFindingsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\"\n\x05value\x18\x02 \x01(\x0b\x32\x13.lungate.v1.Finding:\x02\x38\x01\x42\x14\n\x12_covid_probabilityB\x0c\n\n_thresholdB\r\n\x0b_prevalenceB\x10\n\x0e_anomaly_scoreB\x15\n\x13_anomaly_percentileB\x0c\n\n_age_years\"$\n\x06Notice\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0c\n\x04text\x18\x02 \x01(\t\"`\n\x07\x46inding\x12\x13\n\x0bprobability\x18\x01 \x01(\x01\x12\x11\n\tthreshold\x18\x02 \x01(\x01\x12-\n\x08\x64\x65\x63ision\x18\x03 \x01(\x0e\x32\x1b.lungate.v1.FindingDecision\"\x8a\x01\n\x06Member\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x13\n\x0bprobability\x18\x02 \x01(\x01\x12.\n\x06logits\x18\x03 \x03(\x0b\x32\x1e.lungate.v1.Member.LogitsEntry\x1a-\n\x0bLogitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"=\n\x07Picture\x12%\n\x04kind\x18\x01 \x01(\x0e\x32\x17.lungate.v1.PictureKind\x12\x0b\n\x03png\x18\x02 \x01(\x0c\">\n\x13ScreenStreamRequest\x12\'\n\x04\x66ilm\x18\x01 \x01(\x0b\x32\x19.lungate.v1.ScreenRequest\"B\n\x14ScreenStreamResponse\x12*\n\x06result\x18\x01 \x01(\x0b\x32\x1a.lungate.v1.ScreenResponse\"\x18\n\x16\x44\x65scribeReleaseRequest\"\xf9\x02\n\x17\x44\x65scribeReleaseResponse\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63lasses\x18\x02 \x03(\t\x12\x0e\n\x06target\x18\x03 \x01(\t\x12\x11\n\tthreshold\x18\x04 \x01(\x01\x12\x12\n\nprevalence\x18\x05 \x01(\x01\x12\x1a\n\x12target_sensitivity\x18\x06 \x01(\x01\x12\x19\n\x11minimum_age_years\x18\x07 \x01(\x01\x12\x19\n\x11maximum_age_years\x18\x08 \x01(\x01\x12!\n\x06models\x18\t \x03(\x0b\x32\x11.lungate.v1.Model\x12\x41\n\x07quality\x18\n \x03(\x0b\x32\x30.lungate.v1.DescribeReleaseResponse.QualityEntry\x12\x0e\n\x06limits\x18\x0b \x03(\t\x12\x10\n\x08\x66indings\x18\x0c \x03(\t\x1a.\n\x0cQualityEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"6\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x05\x12\x0e\n\x06sha256\x18\x03 \x01(\t*e\n\x07Outcome\x12\x17\n\x13OUTCOME_UNSPECIFIED\x10\x00\x12\x14\n\x10OUTCOME_SCREENED\x10\x01\x12\x18\n\x14OUTCOME_NOT_SCREENED\x10\x02\x12\x11\n\rOUTCOME_ERROR\x10\x03*t\n\x08\x44\x65\x63ision\x12\x18\n\x14\x44\x45\x43ISION_UNSPECIFIED\x10\x00\x12\x16\n\x12\x44\x45\x43ISION_SUSPECTED\x10\x01\x12\x1a\n\x16\x44\x45\x43ISION_NOT_SUSPECTED\x10\x02\x12\x1a\n\x16\x44\x45\x43ISION_INDETERMINATE\x10\x03*\x92\x01\n\x0f\x46indingDecision\x12 \n\x1c\x46INDING_DECISION_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x46INDING_DECISION_PRESENT\x10\x01\x12\x1b\n\x17\x46INDING_DECISION_ABSENT\x10\x02\x12\"\n\x1e\x46INDING_DECISION_INDETERMINATE\x10\x03*\x94\x01\n\x0bPictureKind\x12\x1c\n\x18PICTURE_KIND_UNSPECIFIED\x10\x00\x12\x15\n\x11PICTURE_KIND_MASK\x10\x01\x12\x1b\n\x17PICTURE_KIND_ACTIVATION\x10\x02\x12\x19\n\x15PICTURE_KIND_RESIDUAL\x10\x03\x12\x18\n\x14PICTURE_KIND_OVERLAY\x10\x04*\xbe\x03\n\x06Reason\x12\x16\n\x12REASON_UNSPECIFIED\x10\x00\x12\x1a\n\x16REASON_UNREADABLE_FILE\x10\x01\x12\x1d\n\x19REASON_UNSUPPORTED_FORMAT\x10\x02\x12\x14\n\x10REASON_TOO_LARGE\x10\x03\x12\x14\n\x10REASON_TRUNCATED\x10\x04\x12\x12\n\x0eREASON_CORRUPT\x10\x05\x12\x19\n\x15REASON_DECODER_FAILED\x10\x06\x12\x16\n\x12REASON_BAD_REQUEST\x10\x07\x12\x17\n\x13REASON_NOT_AN_IMAGE\x10\x14\x12\x19\n\x15REASON_OTHER_MODALITY\x10\x15\x12\x19\n\x15REASON_FOR_PROCESSING\x10\x16\x12\x16\n\x12REASON_MANY_FRAMES\x10\x17\x12\x1a\n\x16REASON_OTHER_BODY_PART\x10\x18\x12\x16\n\x12REASON_NOT_FRONTAL\x10\x19\x12\x14\n\x10REASON_TOO_SMALL\x10\x1a\x12\x10\n\x0cREASON_BLANK\x10\x1b\x12\x16\n\x12REASON_NOT_A_CHEST\x10\x1c\x12\x13\n\x0fREASON_NO_LUNGS\x10\x1d\x32\x86\x02\n\x10ScreeningService\x12?\n\x06Screen\x12\x19.lungate.v1.ScreenRequest\x1a\x1a.lungate.v1.ScreenResponse\x12U\n\x0cScreenStream\x12\x1f.lungate.v1.ScreenStreamRequest\x1a .lungate.v1.ScreenStreamResponse(\x01\x30\x01\x12Z\n\x0f\x44\x65scribeRelease\x12\".lungate.v1.DescribeReleaseRequest\x1a#.lungate.v1.DescribeReleaseResponseB+\n\nlungate.v1B\x0eScreeningProtoP\x01\xaa\x02\nLungate.V1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,44 +36,54 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SCREENRESPONSE_PROBABILITIESENTRY']._serialized_options = b'8\001'
   _globals['_SCREENRESPONSE_ANOMALYSCORESENTRY']._loaded_options = None
   _globals['_SCREENRESPONSE_ANOMALYSCORESENTRY']._serialized_options = b'8\001'
+  _globals['_SCREENRESPONSE_FINDINGSENTRY']._loaded_options = None
+  _globals['_SCREENRESPONSE_FINDINGSENTRY']._serialized_options = b'8\001'
   _globals['_MEMBER_LOGITSENTRY']._loaded_options = None
   _globals['_MEMBER_LOGITSENTRY']._serialized_options = b'8\001'
   _globals['_DESCRIBERELEASERESPONSE_QUALITYENTRY']._loaded_options = None
   _globals['_DESCRIBERELEASERESPONSE_QUALITYENTRY']._serialized_options = b'8\001'
-  _globals['_OUTCOME']._serialized_start=1796
-  _globals['_OUTCOME']._serialized_end=1897
-  _globals['_DECISION']._serialized_start=1899
-  _globals['_DECISION']._serialized_end=2015
-  _globals['_PICTUREKIND']._serialized_start=2018
-  _globals['_PICTUREKIND']._serialized_end=2166
-  _globals['_REASON']._serialized_start=2169
-  _globals['_REASON']._serialized_end=2615
+  _globals['_OUTCOME']._serialized_start=2172
+  _globals['_OUTCOME']._serialized_end=2273
+  _globals['_DECISION']._serialized_start=2275
+  _globals['_DECISION']._serialized_end=2391
+  _globals['_FINDINGDECISION']._serialized_start=2394
+  _globals['_FINDINGDECISION']._serialized_end=2540
+  _globals['_PICTUREKIND']._serialized_start=2543
+  _globals['_PICTUREKIND']._serialized_end=2691
+  _globals['_REASON']._serialized_start=2694
+  _globals['_REASON']._serialized_end=3140
   _globals['_SCREENREQUEST']._serialized_start=42
   _globals['_SCREENREQUEST']._serialized_end=165
   _globals['_SCREENRESPONSE']._serialized_start=168
-  _globals['_SCREENRESPONSE']._serialized_end=1014
-  _globals['_SCREENRESPONSE_PROBABILITIESENTRY']._serialized_start=816
-  _globals['_SCREENRESPONSE_PROBABILITIESENTRY']._serialized_end=868
-  _globals['_SCREENRESPONSE_ANOMALYSCORESENTRY']._serialized_start=870
-  _globals['_SCREENRESPONSE_ANOMALYSCORESENTRY']._serialized_end=922
-  _globals['_MEMBER']._serialized_start=1017
-  _globals['_MEMBER']._serialized_end=1155
-  _globals['_MEMBER_LOGITSENTRY']._serialized_start=1110
-  _globals['_MEMBER_LOGITSENTRY']._serialized_end=1155
-  _globals['_PICTURE']._serialized_start=1157
-  _globals['_PICTURE']._serialized_end=1218
-  _globals['_SCREENSTREAMREQUEST']._serialized_start=1220
-  _globals['_SCREENSTREAMREQUEST']._serialized_end=1282
-  _globals['_SCREENSTREAMRESPONSE']._serialized_start=1284
-  _globals['_SCREENSTREAMRESPONSE']._serialized_end=1350
-  _globals['_DESCRIBERELEASEREQUEST']._serialized_start=1352
-  _globals['_DESCRIBERELEASEREQUEST']._serialized_end=1376
-  _globals['_DESCRIBERELEASERESPONSE']._serialized_start=1379
-  _globals['_DESCRIBERELEASERESPONSE']._serialized_end=1738
-  _globals['_DESCRIBERELEASERESPONSE_QUALITYENTRY']._serialized_start=1692
-  _globals['_DESCRIBERELEASERESPONSE_QUALITYENTRY']._serialized_end=1738
-  _globals['_MODEL']._serialized_start=1740
-  _globals['_MODEL']._serialized_end=1794
-  _globals['_SCREENINGSERVICE']._serialized_start=2618
-  _globals['_SCREENINGSERVICE']._serialized_end=2880
+  _globals['_SCREENRESPONSE']._serialized_end=1236
+  _globals['_SCREENRESPONSE_PROBABILITIESENTRY']._serialized_start=954
+  _globals['_SCREENRESPONSE_PROBABILITIESENTRY']._serialized_end=1006
+  _globals['_SCREENRESPONSE_ANOMALYSCORESENTRY']._serialized_start=1008
+  _globals['_SCREENRESPONSE_ANOMALYSCORESENTRY']._serialized_end=1060
+  _globals['_SCREENRESPONSE_FINDINGSENTRY']._serialized_start=1062
+  _globals['_SCREENRESPONSE_FINDINGSENTRY']._serialized_end=1130
+  _globals['_NOTICE']._serialized_start=1238
+  _globals['_NOTICE']._serialized_end=1274
+  _globals['_FINDING']._serialized_start=1276
+  _globals['_FINDING']._serialized_end=1372
+  _globals['_MEMBER']._serialized_start=1375
+  _globals['_MEMBER']._serialized_end=1513
+  _globals['_MEMBER_LOGITSENTRY']._serialized_start=1468
+  _globals['_MEMBER_LOGITSENTRY']._serialized_end=1513
+  _globals['_PICTURE']._serialized_start=1515
+  _globals['_PICTURE']._serialized_end=1576
+  _globals['_SCREENSTREAMREQUEST']._serialized_start=1578
+  _globals['_SCREENSTREAMREQUEST']._serialized_end=1640
+  _globals['_SCREENSTREAMRESPONSE']._serialized_start=1642
+  _globals['_SCREENSTREAMRESPONSE']._serialized_end=1708
+  _globals['_DESCRIBERELEASEREQUEST']._serialized_start=1710
+  _globals['_DESCRIBERELEASEREQUEST']._serialized_end=1734
+  _globals['_DESCRIBERELEASERESPONSE']._serialized_start=1737
+  _globals['_DESCRIBERELEASERESPONSE']._serialized_end=2114
+  _globals['_DESCRIBERELEASERESPONSE_QUALITYENTRY']._serialized_start=2068
+  _globals['_DESCRIBERELEASERESPONSE_QUALITYENTRY']._serialized_end=2114
+  _globals['_MODEL']._serialized_start=2116
+  _globals['_MODEL']._serialized_end=2170
+  _globals['_SCREENINGSERVICE']._serialized_start=3143
+  _globals['_SCREENINGSERVICE']._serialized_end=3405
 # @@protoc_insertion_point(module_scope)

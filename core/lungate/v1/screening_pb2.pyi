@@ -57,6 +57,25 @@ DECISION_NOT_SUSPECTED: Decision.ValueType  # 2
 DECISION_INDETERMINATE: Decision.ValueType  # 3
 Global___Decision: _TypeAlias = Decision  # noqa: Y015
 
+class _FindingDecision:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _FindingDecisionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FindingDecision.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    FINDING_DECISION_UNSPECIFIED: _FindingDecision.ValueType  # 0
+    FINDING_DECISION_PRESENT: _FindingDecision.ValueType  # 1
+    FINDING_DECISION_ABSENT: _FindingDecision.ValueType  # 2
+    FINDING_DECISION_INDETERMINATE: _FindingDecision.ValueType  # 3
+
+class FindingDecision(_FindingDecision, metaclass=_FindingDecisionEnumTypeWrapper): ...
+
+FINDING_DECISION_UNSPECIFIED: FindingDecision.ValueType  # 0
+FINDING_DECISION_PRESENT: FindingDecision.ValueType  # 1
+FINDING_DECISION_ABSENT: FindingDecision.ValueType  # 2
+FINDING_DECISION_INDETERMINATE: FindingDecision.ValueType  # 3
+Global___FindingDecision: _TypeAlias = FindingDecision  # noqa: Y015
+
 class _PictureKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -217,6 +236,27 @@ class ScreenResponse(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
+    @_typing.final
+    class FindingsEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        @_builtins.property
+        def value(self) -> Global___Finding: ...
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: Global___Finding | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     ID_FIELD_NUMBER: _builtins.int
     OUTCOME_FIELD_NUMBER: _builtins.int
     REASON_CODE_FIELD_NUMBER: _builtins.int
@@ -224,6 +264,8 @@ class ScreenResponse(_message.Message):
     RELEASE_FIELD_NUMBER: _builtins.int
     INSTANCE_UID_FIELD_NUMBER: _builtins.int
     STUDY_UID_FIELD_NUMBER: _builtins.int
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    NOTICES_FIELD_NUMBER: _builtins.int
     COVID_PROBABILITY_FIELD_NUMBER: _builtins.int
     TARGET_FIELD_NUMBER: _builtins.int
     THRESHOLD_FIELD_NUMBER: _builtins.int
@@ -238,6 +280,8 @@ class ScreenResponse(_message.Message):
     WARNINGS_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     PICTURES_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
+    AGE_YEARS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     outcome: Global___Outcome.ValueType
     reason_code: Global___Reason.ValueType
@@ -246,13 +290,17 @@ class ScreenResponse(_message.Message):
     release: _builtins.str
     instance_uid: _builtins.str
     study_uid: _builtins.str
+    summary: _builtins.str
+    """One plain sentence for a person: what was seen, or why nothing was. Its wording may change."""
     covid_probability: _builtins.float
     """The rest is set for OUTCOME_SCREENED only.
 
     Calibrated for `prevalence`.
     """
     target: _builtins.str
-    """The class that `threshold`, `prevalence` and `decision` are about: "covid" in the starter release."""
+    """The class that `threshold`, `prevalence` and `decision` are about: "covid" in the starter release.
+    A release that has findings and no classes has no target. It decides "suspected" if any finding is present.
+    """
     threshold: _builtins.float
     prevalence: _builtins.float
     decision: Global___Decision.ValueType
@@ -260,6 +308,12 @@ class ScreenResponse(_message.Message):
     """Higher is stranger."""
     anomaly_percentile: _builtins.float
     """Among the release's reference films, from 0 to 100."""
+    age_years: _builtins.float
+    """The age that was used, if one is known."""
+    @_builtins.property
+    def notices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Notice]:
+        """Each doubt and warning."""
+
     @_builtins.property
     def doubts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why the decision is indeterminate."""
@@ -284,6 +338,10 @@ class ScreenResponse(_message.Message):
 
     @_builtins.property
     def pictures(self) -> _containers.RepeatedCompositeFieldContainer[Global___Picture]: ...
+    @_builtins.property
+    def findings(self) -> _containers.MessageMap[_builtins.str, Global___Finding]:
+        """By name. Each has a calibration and a threshold of its own."""
+
     def __init__(
         self,
         *,
@@ -294,6 +352,8 @@ class ScreenResponse(_message.Message):
         release: _builtins.str = ...,
         instance_uid: _builtins.str = ...,
         study_uid: _builtins.str = ...,
+        summary: _builtins.str = ...,
+        notices: _abc.Iterable[Global___Notice] | None = ...,
         covid_probability: _builtins.float | None = ...,
         target: _builtins.str = ...,
         threshold: _builtins.float | None = ...,
@@ -308,11 +368,15 @@ class ScreenResponse(_message.Message):
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         limits: _abc.Iterable[_builtins.str] | None = ...,
         pictures: _abc.Iterable[Global___Picture] | None = ...,
+        findings: _abc.Mapping[_builtins.str, Global___Finding] | None = ...,
+        age_years: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "covid_probability", b"covid_probability", "prevalence", b"prevalence", "threshold", b"threshold"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "covid_probability", b"covid_probability", "prevalence", b"prevalence", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "anomaly_scores", b"anomaly_scores", "covid_probability", b"covid_probability", "decision", b"decision", "doubts", b"doubts", "id", b"id", "instance_uid", b"instance_uid", "limits", b"limits", "members", b"members", "outcome", b"outcome", "pictures", b"pictures", "prevalence", b"prevalence", "probabilities", b"probabilities", "reason", b"reason", "reason_code", b"reason_code", "release", b"release", "study_uid", b"study_uid", "target", b"target", "threshold", b"threshold", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "anomaly_scores", b"anomaly_scores", "covid_probability", b"covid_probability", "decision", b"decision", "doubts", b"doubts", "findings", b"findings", "id", b"id", "instance_uid", b"instance_uid", "limits", b"limits", "members", b"members", "notices", b"notices", "outcome", b"outcome", "pictures", b"pictures", "prevalence", b"prevalence", "probabilities", b"probabilities", "reason", b"reason", "reason_code", b"reason_code", "release", b"release", "study_uid", b"study_uid", "summary", b"summary", "target", b"target", "threshold", b"threshold", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__age_years: _TypeAlias = _typing.Literal["age_years"]  # noqa: Y015
+    _WhichOneofArgType__age_years: _TypeAlias = _typing.Literal["_age_years", b"_age_years"]  # noqa: Y015
     _WhichOneofReturnType__anomaly_percentile: _TypeAlias = _typing.Literal["anomaly_percentile"]  # noqa: Y015
     _WhichOneofArgType__anomaly_percentile: _TypeAlias = _typing.Literal["_anomaly_percentile", b"_anomaly_percentile"]  # noqa: Y015
     _WhichOneofReturnType__anomaly_score: _TypeAlias = _typing.Literal["anomaly_score"]  # noqa: Y015
@@ -323,6 +387,8 @@ class ScreenResponse(_message.Message):
     _WhichOneofArgType__prevalence: _TypeAlias = _typing.Literal["_prevalence", b"_prevalence"]  # noqa: Y015
     _WhichOneofReturnType__threshold: _TypeAlias = _typing.Literal["threshold"]  # noqa: Y015
     _WhichOneofArgType__threshold: _TypeAlias = _typing.Literal["_threshold", b"_threshold"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__age_years) -> _WhichOneofReturnType__age_years | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__anomaly_percentile) -> _WhichOneofReturnType__anomaly_percentile | None: ...
     @_typing.overload
@@ -335,6 +401,55 @@ class ScreenResponse(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__threshold) -> _WhichOneofReturnType__threshold | None: ...
 
 Global___ScreenResponse: _TypeAlias = ScreenResponse  # noqa: Y015
+
+@_typing.final
+class Notice(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    code: _builtins.str
+    """For programs, such as "age_out_of_range". Later versions may add codes."""
+    text: _builtins.str
+    """For people. Its wording may change."""
+    def __init__(
+        self,
+        *,
+        code: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["code", b"code", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Notice: _TypeAlias = Notice  # noqa: Y015
+
+@_typing.final
+class Finding(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PROBABILITY_FIELD_NUMBER: _builtins.int
+    THRESHOLD_FIELD_NUMBER: _builtins.int
+    DECISION_FIELD_NUMBER: _builtins.int
+    probability: _builtins.float
+    threshold: _builtins.float
+    decision: Global___FindingDecision.ValueType
+    def __init__(
+        self,
+        *,
+        probability: _builtins.float = ...,
+        threshold: _builtins.float = ...,
+        decision: Global___FindingDecision.ValueType = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["decision", b"decision", "probability", b"probability", "threshold", b"threshold"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Finding: _TypeAlias = Finding  # noqa: Y015
 
 @_typing.final
 class Member(_message.Message):
@@ -501,6 +616,7 @@ class DescribeReleaseResponse(_message.Message):
     MODELS_FIELD_NUMBER: _builtins.int
     QUALITY_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    FINDINGS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     target: _builtins.str
     threshold: _builtins.float
@@ -518,6 +634,10 @@ class DescribeReleaseResponse(_message.Message):
 
     @_builtins.property
     def limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def findings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the findings that it reports."""
+
     def __init__(
         self,
         *,
@@ -532,10 +652,11 @@ class DescribeReleaseResponse(_message.Message):
         models: _abc.Iterable[Global___Model] | None = ...,
         quality: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
         limits: _abc.Iterable[_builtins.str] | None = ...,
+        findings: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "limits", b"limits", "maximum_age_years", b"maximum_age_years", "minimum_age_years", b"minimum_age_years", "models", b"models", "name", b"name", "prevalence", b"prevalence", "quality", b"quality", "target", b"target", "target_sensitivity", b"target_sensitivity", "threshold", b"threshold"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["classes", b"classes", "findings", b"findings", "limits", b"limits", "maximum_age_years", b"maximum_age_years", "minimum_age_years", b"minimum_age_years", "models", b"models", "name", b"name", "prevalence", b"prevalence", "quality", b"quality", "target", b"target", "target_sensitivity", b"target_sensitivity", "threshold", b"threshold"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

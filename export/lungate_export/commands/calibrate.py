@@ -44,7 +44,7 @@ def command(
         films = load_films(data)
         check_labels(films, base.models.classes, base.target)
         screening = screen_films(
-            [f for f in films if f.split != "test"], LocalBackend(source).open(base.models.files), base.models
+            [f for f in films if f.split != "test"], LocalBackend().open(source.graphs(base.models.files)), base.models
         )
         sensitivity = sensitivity or base.calibration.target_sensitivity
         goal = Goal(base.models.classes, base.target, base.lookalike, sensitivity, prevalence)

@@ -163,7 +163,7 @@ def reference(films: Path, name: str, repository: Repository) -> None:
     """Copy the live release, with drift and percentiles measured against a folder of the site's own FILMS."""
     check_free(repository, name)
     live = repository.release()
-    taken = take_reference(Pipeline.open(LocalBackend(repository), live), list(films_in(films)))
+    taken = take_reference(Pipeline.open(LocalBackend(), repository, live), list(films_in(films)))
     publish(repository, live.refitted(name, "reference", reference=taken), repository)
     click.echo(f"Wrote {name} from {taken.films} films. To use it: lungate release promote {name}")
 

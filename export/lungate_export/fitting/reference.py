@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
 from lungate.imaging.sources import read_film
 from lungate.machine import cores
 from lungate.parallel import in_order
-from lungate.pipeline.scoring import OUT_OF_RANGE
 from lungate.pipeline.screening import Pipeline, screen
 from lungate.progress import track
 from lungate.releases.manifest import Reference
@@ -21,7 +22,7 @@ FEWEST = 100  # with fewer, the reference's own noise would look like drift
 def take_reference(pipeline: Pipeline, files: Sequence[Path]) -> Reference:
     def one(file: Path) -> Result:
         try:
-            return screen(Request(read_film(file)), decoders, lambda _: pipeline)[0]
+            return screen(Request(read_film(file)), decoders, lambda _: pipeline, pipeline.image_sizes)[0]
         except Refusal as refusal:
             return Result.refused(refusal, pipeline.release.name)
 
@@ -32,5 +33,9 @@ def take_reference(pipeline: Pipeline, files: Sequence[Path]) -> Reference:
         raise LungateError(f"a reference needs {FEWEST} screened films, and there are {len(scores)}")
     refused = sum(result.outcome is Outcome.NOT_SCREENED for result in results)
     anomalies = [each.anomaly_score for each in scores]
-    in_range = [each.anomaly_score for each in scores if not any(OUT_OF_RANGE in doubt for doubt in each.doubts)]
-    return Reference.of([each.probability for each in scores], anomalies, in_range or anomalies, refused)
+    in_range = [
+        r.scores.anomaly_score for r in results if r.scores and all(n.code != "age_out_of_range" for n in r.notices)
+    ]
+    return Reference.of(
+        np.array([each.probability for each in scores]), np.array(anomalies), np.array(in_range or anomalies), refused
+    )

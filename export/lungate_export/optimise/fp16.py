@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import onnx
-from onnxruntime.transformers.float16 import convert_float_to_float16
-from onnxruntime.transformers.onnx_model import OnnxModel
 
 from lungate.errors import ReleaseError
 from lungate.inference.local import LocalBackend
+from lungate.inference.runtime import load_onnxruntime
 from lungate.releases.manifest import ModelFile, Release
 from lungate.releases.publishing import each_model, stage
 from lungate.releases.repository import Repository
@@ -32,7 +31,7 @@ def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch
     converted = release.model_copy(update={"models": each_model(release.models, convert)})
     if validation := [film for film in films if film.split == "validation"]:
         before, after = (
-            Predictions(each, screen_films(validation, LocalBackend(home).open(each.models.files), each))
+            Predictions(each, screen_films(validation, LocalBackend().open(home.graphs(each.models.files)), each))
             for home, each in ((source, release), (scratch, converted))
         )
         if faults := list(harm(before, after)):
@@ -43,8 +42,11 @@ def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch
 def _halved(graph: onnx.ModelProto) -> bytes:
     large = {each.name for each in graph.graph.initializer if abs(onnx.numpy_helper.to_array(each)).max() > _LARGE}
     delicate = [node.name for node in graph.graph.node if node.op_type == "Conv" and large & set(node.input)]
-    half = OnnxModel(
-        convert_float_to_float16(graph, keep_io_types=True, op_block_list=[*_SUMS, "Resize"], node_block_list=delicate)
+    float16 = load_onnxruntime("onnxruntime.transformers.float16")
+    half = load_onnxruntime("onnxruntime.transformers.onnx_model").OnnxModel(
+        float16.convert_float_to_float16(
+            graph, keep_io_types=True, op_block_list=[*_SUMS, "Resize"], node_block_list=delicate
+        )
     )
     half.topological_sort()  # the casts are appended, and TensorRT reads in order
     return half.model.SerializeToString()

@@ -4,22 +4,25 @@ import logging
 import tempfile
 import timeit
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnxruntime import quantization
 
 from lungate.arrays import Array
 from lungate.inference import selfcheck
 from lungate.inference.local import LocalBackend, Session
-from lungate.pipeline.preprocess import clean_mask, crop_lungs, lungs_only, standardise, whole_film
+from lungate.inference.runtime import load_onnxruntime
+from lungate.pipeline.evidence import observe
+from lungate.pipeline.preprocess import model_input
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.manifest import ModelFile, Release
 from lungate.releases.publishing import each_model, stage
 from lungate.releases.repository import Repository
 from lungate.results.film import Request
+from lungate.results.reasons import Refusal
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import screen_films
 from lungate_training.evaluation.figures import detection
@@ -33,15 +36,15 @@ _RANGE_FILMS, _FORM_FILMS = 64, 50
 
 def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> Release:
     """Each model is tried on top of those already kept, and always against the fp32 release."""
-    backend, validation = LocalBackend(scratch), [film for film in films if film.split == "validation"]
+    backend, validation = LocalBackend(), [film for film in films if film.split == "validation"]
     train = sorted((film for film in films if film.split == "train" and not film.refusal), key=lambda film: film.digest)
-    original = Pipeline.open(backend, release)
+    original = Pipeline.open(backend, scratch, release)
     before = Predictions(release, screen_films(validation, original.runner, release))
     for model in (release.models.segmenter, *release.models.classifiers):  # the RANDGANs are too small to gain
         graph = quantise(scratch.model_file(model), list(_inputs(original, model, train[:_RANGE_FILMS])))
         small = stage(scratch, model.model_copy(update={"version": 2, "precision": "int8", "self_check": {}}), graph)
         models = each_model(release.models, lambda each, old=model, new=small: new if each is old else each)  # type: ignore[misc]
-        trial = Pipeline.open(backend, release.model_copy(update={"models": models}))
+        trial = Pipeline.open(backend, scratch, release.model_copy(update={"models": models}))
         after = Predictions(trial.release, screen_films(validation, trial.runner, trial.release))
         faults = list(harm(before, after))
         if (gap := _form_gap(trial, [case.film for case in after.screening.cases])) > MAX_FORM_GAP:
@@ -56,7 +59,9 @@ def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> R
 def quantise(file: Path, images: Sequence[Array]) -> bytes:
     """Fixed ranges give one answer in any batch. 7-bit weights cannot overflow on a processor without VNNI."""
 
-    class Films(quantization.CalibrationDataReader):  # type: ignore[misc]
+    quantization = load_onnxruntime("onnxruntime.quantization")
+
+    class Films:
         feeds = iter([{"image": image[None]} for image in images])
 
         def get_next(self) -> Any:
@@ -88,28 +93,22 @@ def harm(before: Predictions, after: Predictions) -> Iterator[str]:
 
 
 def _inputs(pipeline: Pipeline, model: ModelFile, films: Sequence[Film]) -> Iterator[Array]:
-    segmenter = pipeline.release.models.segmenter
-    for picture in (film.picture(pipeline.release.models.detail) for film in films):
-        image = standardise(picture.pixels, segmenter.size)
-        if model.reads == "film":
-            image = whole_film(picture.at_least(model.size), model.size)
-        elif model is not segmenter:
-            mask = clean_mask(pipeline.runner.run([(segmenter, image)], {})[0]["masks"][0])
-            crop = crop_lungs(picture.pixels, mask)
-            image = lungs_only(crop.pixels, crop.mask, model.size)
-        yield image
+    models = pipeline.release.models
+    for image in (film.image(models.image_sizes) for film in films):
+        with suppress(Refusal):
+            yield model_input(models.input_of(model), image, observe(pipeline.runner, models, image).lungs)
 
 
 def _form_gap(pipeline: Pipeline, films: Sequence[Film]) -> float:
     """Between a film at 16 bits and at 8, as the 95th percentile. Rounding inside a network magnifies that."""
     gaps = [0.0]
-    for picture in (film.picture() for film in films[:: len(films) // _FORM_FILMS + 1]):
+    for picture in (film.image(pipeline.image_sizes) for film in films[:: len(films) // _FORM_FILMS + 1]):
         forms = picture, replace(picture, pixels=np.rint(picture.pixels * 230 + 10) / np.float32(255))
         first, second = (pipeline.examine(form, Request(b"")).scores for form in forms)
-        gaps.append(abs(first.probability - second.probability) if first and second else 1)
+        gaps.append(abs((first.probability or 0) - (second.probability or 0)) if first and second else 1)
     return float(np.quantile(gaps, 0.95))
 
 
 def _seconds(repository: Repository, model: ModelFile) -> float:
-    session, image = Session(repository.model_file(model)), selfcheck.phantom(model.size)
+    session, image = Session(repository.model_file(model)), selfcheck.phantom((1, model.size, model.size))
     return min(timeit.repeat(lambda: session(image), number=1, repeat=15))

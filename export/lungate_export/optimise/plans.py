@@ -65,7 +65,11 @@ def derive(source: Repository, out: Path, gpu: Gpu) -> list[ModelFile]:
         if not cached.exists():
             plan = build(gpu.tensorrt, source.verified(model).read_bytes(), model.size)
             # Even an fp32 plan multiplies in TF32.
-            selfcheck.check(model, gpu.run(plan, selfcheck.phantom(model.size)), selfcheck.TOLERANCE["fp16"])
+            selfcheck.check(
+                source.graph(model),
+                gpu.run(plan, selfcheck.phantom((1, model.size, model.size))),
+                selfcheck.TOLERANCE["fp16"],
+            )
             write_atomically(cached, plan)
         config = triton_config.make(model.name, source.model_file(model), gpu=True)
         config.backend, config.platform = "tensorrt", "tensorrt_plan"

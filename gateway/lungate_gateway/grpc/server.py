@@ -50,7 +50,7 @@ async def serve(settings: GatewaySettings) -> None:
     watch_certificates(settings.certificates, metrics.registry)
     tokens = Tokens(settings.tokens) if settings.tokens else None
     repository = Repository(settings.repository or starter())
-    rollout = Rollout(repository, _backend(settings, repository), metrics)
+    rollout = Rollout(repository, _backend(settings), metrics)
     status = _Status(rollout, metrics)
 
     with ExitStack() as stack:
@@ -126,15 +126,15 @@ async def _every_moment(chore: Callable[[], Awaitable[object]]) -> None:
             log.exception("a background check failed")
 
 
-def _backend(settings: GatewaySettings, repository: Repository) -> Backend:
+def _backend(settings: GatewaySettings) -> Backend:
     if settings.triton:
         from lungate.inference.triton import TritonBackend
 
         key = settings.triton_load_key.read_text("utf-8-sig").strip() if settings.triton_load_key else ""
-        return TritonBackend(repository, settings.triton, settings.triton_tls, key)
+        return TritonBackend(settings.triton, settings.triton_tls, key)
     from lungate.inference.local import LocalBackend
 
-    return LocalBackend(repository)
+    return LocalBackend()
 
 
 def _listen(server: grpc.aio.Server, settings: GatewaySettings) -> int:

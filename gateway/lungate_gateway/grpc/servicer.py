@@ -15,6 +15,7 @@ from lungate.results.reasons import Outcome
 from lungate.v1 import screening_pb2 as pb
 from lungate_gateway.config import GatewaySettings
 from lungate_gateway.grpc.auth import Tokens, caller
+from lungate_gateway.grpc.describe import describe
 from lungate_gateway.service.admission import USUAL_FILE, Memory, Slots
 from lungate_gateway.service.handler import Handler, failure
 from lungate_gateway.service.rollout import Rollout
@@ -121,22 +122,7 @@ class Servicer:
     async def _describe(self, _: Any, context: Any) -> pb.DescribeReleaseResponse:
         async with _as_status(context):
             release = self._rollout.routing.live.release
-        calibration = release.calibration
-        return pb.DescribeReleaseResponse(
-            name=release.name,
-            classes=release.models.classes,
-            target=release.target,
-            threshold=calibration.threshold,
-            prevalence=calibration.prevalence,
-            target_sensitivity=calibration.target_sensitivity,
-            minimum_age_years=release.doubts.ages[0],
-            maximum_age_years=release.doubts.ages[1],
-            models=[
-                pb.Model(name=model.name, version=model.version, sha256=model.sha256) for model in release.models.files
-            ],
-            quality=release.quality,
-            limits=release.limits,
-        )
+        return describe(release)
 
 
 def _parse(read: Callable[[bytes], Request], message: bytes) -> Request:

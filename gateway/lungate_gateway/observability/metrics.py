@@ -8,8 +8,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 
 from lungate.errors import LungateError
 from lungate.releases.manifest import Release
-from lungate.results.film import Decision, Result
+from lungate.results.film import Result
 from lungate.results.reasons import Outcome
+from lungate.results.scores import Decision
 
 # Besides a result's own outcomes, how a request can end without one.
 FAILURES = ("overloaded", "unauthenticated", "unavailable", "abandoned", "internal")
@@ -77,6 +78,8 @@ class Metrics:
             return
         self.decisions.labels(release.name, scores.decision).inc()
         for signal, value in (("probability", scores.probability), ("anomaly", scores.anomaly_score)):
+            if value is None:
+                continue
             fifth = np.searchsorted(getattr(release.reference, signal)[_EDGES], value) + 1
             self.bins.labels(release.name, signal, str(fifth)).inc()
 

@@ -8,8 +8,8 @@ from highdicom.sc import SCImage
 from PIL import Image, ImageDraw, ImageFont
 from pydicom import Dataset
 
-from lungate.results.film import NOTICE, PictureKind, Result
-from lungate.results.wording import figures, headline, sentence
+from lungate.results.film import PictureKind, Result
+from lungate.results.wording import DISCLAIMER, figures, headline, sentence
 from lungate_gateway.pacs.objects import RESEARCH, encode, series
 
 _WIDTH, _MARGIN = 1024, 20
@@ -39,9 +39,12 @@ def _page(result: Result) -> Image.Image:
     """The overlay with its words beneath, where they hide no lung."""
     scores, overlay = result.scores, Image.open(io.BytesIO(result.pictures[PictureKind.OVERLAY]))
     assert scores
-    paragraphs = [(RESEARCH, 24, _AMBER), (headline(scores), 34, _WHITE), (figures(scores), 20, _WHITE)]
+    paragraphs = [(RESEARCH, 24, _AMBER), (headline(scores), 34, _WHITE), (" ".join(figures(scores)), 20, _WHITE)]
     paragraphs += [(sentence(words), 20, _AMBER) for words in (*scores.doubts, *result.warnings)]
-    paragraphs += [(" ".join(scores.limits), 20, _WHITE), (f"{NOTICE} Lungate release {result.release}.", 20, _GREY)]
+    paragraphs += [
+        (" ".join(scores.limits), 20, _WHITE),
+        (f"{DISCLAIMER} Lungate release {result.release}.", 20, _GREY),
+    ]
     lines = [(line, size, colour) for text, size, colour in paragraphs for line in textwrap.wrap(text, 1900 // size)]
     page = Image.new("RGB", (_WIDTH, overlay.height + 2 * _MARGIN + sum(size + 9 for _, size, _ in lines)))
     page.paste(overlay, ((_WIDTH - overlay.width) // 2, 0))

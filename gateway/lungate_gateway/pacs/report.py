@@ -6,8 +6,9 @@ from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
-from lungate.results.film import NOTICE, Decision, Result, Scores
-from lungate.results.wording import headline, sentence
+from lungate.results.film import Result
+from lungate.results.scores import Decision, Scores
+from lungate.results.wording import DISCLAIMER, headline, sentence
 from lungate_gateway.pacs.objects import RESEARCH, encode, new_uid, series
 
 _CHEST_XRAY = Code("399208008", "SCT", "Plain chest X-ray")
@@ -32,7 +33,7 @@ def make_report(source: Dataset, result: Result) -> bytes:
         source_images=[sr.SourceImageForMeasurementGroup(source.SOPClassUID, source.SOPInstanceUID)],
     )
     causes = (*scores.doubts, *result.warnings) if scores else (result.reason,)
-    for text in (RESEARCH, *map(sentence, causes), *(scores.limits if scores else ()), NOTICE):
+    for text in (RESEARCH, *map(sentence, causes), *(scores.limits if scores else ()), DISCLAIMER):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, text, sr.RelationshipTypeValues.CONTAINS))
     device = sr.DeviceObserverIdentifyingAttributes(generate_uid(None, ["Lungate"]), "Lungate", "Lungate", "Lungate")
     content = sr.MeasurementReport(
@@ -53,6 +54,8 @@ def _verdict(scores: Scores | None) -> Code:
 
 
 def _measurements(scores: Scores) -> list[sr.Measurement]:
+    assert scores.probability is not None and scores.threshold is not None and scores.prevalence is not None
+    assert scores.anomaly_percentile is not None and scores.anomaly_score is not None
     percentages = {
         _PROBABILITY: 100 * scores.probability,
         _private("THRESHOLD", "Decision threshold"): 100 * scores.threshold,

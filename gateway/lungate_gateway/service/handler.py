@@ -112,7 +112,7 @@ class Handler:
                 chosen = routing.choose(study or digest())
             return chosen
 
-        result, picture = screen(request, self._decoders, choose, job)
+        result, picture = screen(request, self._decoders, choose, routing.image_sizes, job)
         job.record["image_sha256"] = digest()
         if picture and (shadow := routing.pipelines.get("shadow")):
             if self._running <= self.threads and self._shadow_free.acquire(blocking=False):
@@ -124,7 +124,6 @@ class Handler:
     def _compare(self, shadow: Pipeline, picture: GreyImage, request: Request, live: Result) -> None:
         verdict = "failed"
         try:
-            picture = shadow.with_detail(picture, request, self._decoders)
             answers = {each.scores and each.scores.decision for each in (live, shadow.examine(picture, request))}
             verdict = "agree" if len(answers) == 1 else "disagree"
         finally:

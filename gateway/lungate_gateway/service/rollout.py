@@ -28,6 +28,11 @@ class Routing:
             raise BackendError("no release is loaded yet")
         return self.pipelines["live"]
 
+    @property
+    def image_sizes(self) -> tuple[tuple[int, int], ...]:
+        """What the decoder must make, whichever release then gets the film."""
+        return tuple({size for pipeline in self.pipelines.values() for size in pipeline.image_sizes})
+
     def choose(self, key: str) -> Pipeline:
         """The same key gets the same release on every replica, and keeps the canary as its share grows."""
         if canary := self.pipelines.get("canary"):
@@ -89,7 +94,7 @@ class Rollout:
             self._retry_at[name] = retry_at, failure
             raise failure
         try:
-            return Pipeline.open(self._backend, self._repository.release(name))
+            return Pipeline.open(self._backend, self._repository, self._repository.release(name))
         except LungateError as error:
             kind = BackendError if isinstance(error, BackendError) else LungateError
             self._retry_at[name] = time.monotonic() + (1 if kind is BackendError else 3), kind(f"{name}: {error}")

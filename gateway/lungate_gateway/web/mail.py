@@ -6,8 +6,8 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
 from lungate.channels import is_loopback
-from lungate.results.film import NOTICE, Scores
-from lungate.results.wording import figures, headline
+from lungate.results.scores import Scores
+from lungate.results.wording import DISCLAIMER, figures, headline
 from lungate_gateway.web.config import WebSettings
 
 
@@ -19,9 +19,9 @@ def send_result(settings: WebSettings, to: str, case: str, release: str, scores:
     message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="lungate")
     paragraphs = (
         f"Case {case}: {headline(scores)}.",
-        figures(scores),
+        " ".join(figures(scores)),
         "\n".join(scores.limits),
-        f"{NOTICE}\nRelease {release}.",
+        f"{DISCLAIMER}\nRelease {release}.",
     )
     message.set_content("\n\n".join(paragraphs))
     host, _, port = settings.smtp.rpartition(":")

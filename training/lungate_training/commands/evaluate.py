@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from lungate.commands.options import EXISTING, data_option, release_option, repository_option, split_option
-from lungate.results.film import NOTICE
+from lungate.results.wording import DISCLAIMER
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.figures import Figures, figures
 from lungate_training.evaluation.measure import gate_figures, measure, open_pipeline
@@ -60,4 +60,4 @@ def command(
         for row in table.rows:
             shown.add_row(*row)
         console.print(shown)
-    console.print("", *pipeline.release.limits, NOTICE, sep="\n")
+    console.print("", *pipeline.release.limits, DISCLAIMER, sep="\n")

@@ -12,8 +12,9 @@ import safetensors.numpy
 
 from lungate.files import write_atomically
 from lungate.imaging.image import GreyImage, Tags
+from lungate.results.notices import Notice
 
-_VERSION = 1  # raise it when decoding changes
+_VERSION = 2  # raise it when decoding changes
 
 
 def cache_folder() -> Path:
@@ -32,7 +33,8 @@ def entry_for(folder: Path, path: Path) -> Path:
 
 def fill(entry: Path, picture: GreyImage) -> None:
     levels = np.rint(picture.pixels * 65535).astype(np.uint16)
-    facts = {"shape": picture.shape, "box": picture.box, "tags": asdict(picture.tags), "warnings": picture.warnings}
+    notices = [asdict(notice) for notice in picture.notices]
+    facts = {"shape": picture.shape, "box": picture.box, "tags": asdict(picture.tags), "notices": notices}
     metadata = {"facts": json.dumps(facts), "digest": hashlib.sha256(levels.tobytes()).hexdigest()}
     write_atomically(entry, safetensors.numpy.save({"pixels": levels}, metadata), mode=0o600, durable=False)
 
@@ -49,5 +51,9 @@ def load(entry: Path) -> GreyImage:
         facts, levels = json.loads(file.metadata()["facts"]), file.get_tensor("pixels")
     pixels = levels * np.float32(1 / 65535)
     return GreyImage(
-        pixels, tuple(facts["shape"]), tuple(facts["box"]), Tags(**facts["tags"]), tuple(facts["warnings"])
+        pixels,
+        tuple(facts["shape"]),
+        tuple(facts["box"]),
+        Tags(**facts["tags"]),
+        tuple(Notice(**each) for each in facts["notices"]),
     )

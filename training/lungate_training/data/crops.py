@@ -12,9 +12,12 @@ from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.files import write_atomically
 from lungate.imaging.geometry import resize
+from lungate.imaging.image import SIZE
 from lungate.inference.local import Session
-from lungate.pipeline.preprocess import CROP, Reads, clean_mask, crop_lungs, lungs_only, standardise
+from lungate.pipeline.lungs import CROP, clean_mask, crop_lungs
+from lungate.pipeline.preprocess import normalise
 from lungate.progress import track
+from lungate.releases.model import Input, Reads
 from lungate.releases.repository import locate
 from lungate_training.data.cache import cache_folder
 from lungate_training.data.films import Film
@@ -30,7 +33,8 @@ def views(films: Sequence[Film], reads: Reads, size: int, segmenter: Path | None
 def images_of(films: Sequence[Film], reads: Reads, size: int, segmenter: Path | None) -> Iterator[Array]:
     """Each film as it is served."""
     found = views(films, reads, size, segmenter)
-    return (lungs_only(*found[index], size) for index in range(len(films)))
+    wanted = Input(reads=reads, size=(size, size), normalisation="tanh")
+    return (normalise(wanted, *found[index]) for index in range(len(films)))
 
 
 class WholeFilms:
@@ -38,7 +42,10 @@ class WholeFilms:
         self._films, self._size, self._everything = films, size, np.ones((size, size), np.float32)
 
     def __getitem__(self, index: int) -> tuple[Array, Array]:
-        pixels = self._films[index].picture(self._size).at_least(self._size)
+        size = self._size, self._size
+        pixels = (
+            self._films[index].image([size]).resized[size] if self._size > SIZE else self._films[index].image().pixels
+        )
         return resize(pixels, (self._size, self._size)), self._everything
 
 
@@ -77,7 +84,7 @@ def _fill(missing: Sequence[tuple[Film, Path]], size: int, segment: Callable[[Ar
     starts = range(0, len(missing), 16)
     for start in track(starts, "Segmenting", len(starts)):
         films, entries = zip(*missing[start : start + 16], strict=True)
-        pictures = [film.picture().pixels for film in films]
+        pictures = [film.image().pixels for film in films]
         masks = segment(np.stack([standardise(pixels, size) for pixels in pictures]))
         for pixels, logits, entry in zip(pictures, masks, entries, strict=True):
             crop = crop_lungs(pixels, clean_mask(logits[0]))
@@ -92,3 +99,8 @@ def usual_segmenter(runs: Path) -> Path:
     repository, release = locate(None, None)
     log.info("Cutting out the lungs with the segmenter of %s", release.name)
     return repository.verified(release.models.segmenter)
+
+
+def standardise(pixels: Array, size: int) -> Array:
+    """A segmenter's input."""
+    return normalise(Input(reads="film", size=(size, size), normalisation="standard"), resize(pixels, (size, size)))

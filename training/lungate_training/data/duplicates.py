@@ -27,7 +27,7 @@ def near_duplicates(some: Sequence[Film], others: Sequence[Film]) -> list[tuple[
 
 
 def _fingerprint(film: Film) -> Array:
-    small = resize(film.picture().pixels[32:-32, 32:-32], (48, 48))
+    small = resize(film.image().pixels[32:-32, 32:-32], (48, 48))
     detail = small - cv2.GaussianBlur(small, (0, 0), 1.5)
     detail = np.tanh(detail / (np.abs(detail).mean() + 1e-9)).ravel()  # one bright marker must not decide
     return detail / (np.linalg.norm(detail) + 1e-9)

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from PIL import Image
 
 from lungate.arrays import Array
 from lungate.imaging.decode import decode
+from lungate.imaging.fingerprints import fingerprint
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE, GreyImage
 from lungate.imaging.pool import Decoders
@@ -34,12 +36,19 @@ class Film(Row):
     digest: str = ""  # of the pixels
     refusal: Refusal | None = None  # why its tags or size already rule out a score
 
-    def picture(self, detail: int = 0) -> GreyImage:
-        if detail <= SIZE:
-            return cache.load(self.entry)
-        if not (larger := self.entry.with_suffix(f".{detail}")).exists():
-            cache.fill(larger, decode(read_film(self.path), size=detail))  # it has already been decoded safely once
-        return replace(cache.load(self.entry), detail=cache.load(larger).pixels)
+    def image(self, sizes: Sequence[tuple[int, int]] = ()) -> GreyImage:
+        """As `decode` gives it."""
+        image = cache.load(self.entry)
+        for rows, columns in sizes:
+            if not (entry := self.entry.with_suffix(f".{rows}x{columns}")).exists():
+                decoded = decode(read_film(self.path), sizes=[(rows, columns)])  # it has been decoded safely once
+                cache.fill(entry, replace(decoded, pixels=decoded.resized[rows, columns]))
+            image.resized[rows, columns] = cache.load(entry).pixels
+        return image
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        return fingerprint(self.image().pixels)
 
     def whole_mask(self) -> Array:
         """The drawn lungs over the whole picture, whether saved as 0 and 1 or as black and white."""

@@ -10,7 +10,7 @@ from unicodedata import normalize
 
 from lungate.errors import LungateError
 from lungate.imaging.sources import films_in
-from lungate.pipeline.preprocess import MASK_STYLES
+from lungate.pipeline.lungs import MASK_STYLES
 
 SPLITS = ("train", "validation", "test")
 

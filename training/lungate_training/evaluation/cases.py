@@ -12,15 +12,16 @@ from lungate.imaging.image import SIZE, GreyImage
 from lungate.inference.backend import Runner
 from lungate.machine import cores
 from lungate.parallel import in_order
-from lungate.pipeline.evidence import Evidence, Lungs, observe
+from lungate.pipeline.evidence import Evidence, observe
 from lungate.pipeline.gate import Pose
+from lungate.pipeline.lungs import MASK_STYLES, Lungs, clean_mask
 from lungate.pipeline.overlays import over_whole
-from lungate.pipeline.preprocess import MASK_STYLES, clean_mask
-from lungate.pipeline.scoring import score
+from lungate.pipeline.screening import Pipeline
 from lungate.progress import track
 from lungate.releases.manifest import Models, Release
-from lungate.results.film import Scores
+from lungate.results.film import Request
 from lungate.results.reasons import Reason, Refusal
+from lungate.results.scores import Scores
 from lungate_training.data.films import Film
 
 GRID = 16
@@ -67,13 +68,17 @@ def screen_films(films: Sequence[Film], runner: Runner, what: Release | Models) 
     def one(film: Film) -> Case | tuple[Film, Reason]:
         if film.refusal:
             return film, film.refusal.reason
-        picture = film.picture(models.detail)
+        picture = film.image(models.image_sizes)
         try:
             evidence = observe(runner, models, picture)
         except Refusal as refusal:
             return film, refusal.reason
         age = 0 if film.child and film.age is None else film.age
-        return _case(film, picture, evidence, score(what, evidence, age) if isinstance(what, Release) else None)
+        if isinstance(what, Release):
+            return _case(
+                film, picture, evidence, Pipeline(what, runner).answer(picture, evidence, Request(b"", age=age)).scores
+            )
+        return _case(film, picture, evidence, None)
 
     cv2.setNumThreads(0)
     found = list(track(in_order(one, films, cores()), "Screening", len(films)))

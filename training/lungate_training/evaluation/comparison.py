@@ -47,8 +47,8 @@ def compare(
     if live.target != candidate.target:
         raise LungateError(f"{live.name} screens for {live.target} and {candidate.name} for {candidate.target}")
     split = split or default_split([live, candidate], films)
-    backend = LocalBackend(repository)
-    sheets = [measure(Pipeline.open(backend, release), films, split)[0] for release in (live, candidate)]
+    backend = LocalBackend()
+    sheets = [measure(Pipeline.open(backend, repository, release), films, split)[0] for release in (live, candidate)]
     if sheets[0].positive.all() or not sheets[0].positive.any():
         raise LungateError(f"the films to compare on (split: {split}) need both {live.target} and other labels")
     old, new = map(_figures, sheets)

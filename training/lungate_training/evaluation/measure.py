@@ -17,7 +17,7 @@ from lungate_training.evaluation.predictions import Predictions
 
 def open_pipeline(root: Path | None, name: str | None) -> Pipeline:
     repository, release = locate(root, name)
-    return Pipeline.open(LocalBackend(repository), release)
+    return Pipeline.open(LocalBackend(), repository, release)
 
 
 def default_split(releases: Sequence[Release], films: Sequence[Film]) -> str:

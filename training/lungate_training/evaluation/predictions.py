@@ -8,7 +8,7 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.releases.manifest import Release
-from lungate.results.film import Decision
+from lungate.results.scores import Decision
 from lungate_training.data.films import Film
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.cases import Case, Screening

@@ -14,7 +14,8 @@ from sklearn.metrics import precision_recall_curve, roc_curve
 from lungate.imaging.pool import Decoders
 from lungate.imaging.sources import read_film
 from lungate.pipeline.screening import Pipeline, screen
-from lungate.results.film import NOTICE, PictureKind, Request
+from lungate.results.film import PictureKind, Request
+from lungate.results.wording import DISCLAIMER
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.predictions import Predictions
 from lungate_training.evaluation.statistics import calibration_bins
@@ -30,7 +31,7 @@ def report(figures: Figures, sheet: Predictions, mistakes: list[dict[str, Any]])
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     reliance = figures["shortcuts"]["lungs_blanked"].get("reliance")
     plots = {"curves": _curves(sheet), "reliance": reliance and _reliance(reliance)}
-    return template.render(figures=figures, tables=tables(figures), mistakes=mistakes, notice=NOTICE, **plots)
+    return template.render(figures=figures, tables=tables(figures), mistakes=mistakes, notice=DISCLAIMER, **plots)
 
 
 def worst_mistakes(pipeline: Pipeline, sheet: Predictions, count: int) -> list[dict[str, Any]]:
@@ -42,7 +43,9 @@ def worst_mistakes(pipeline: Pipeline, sheet: Predictions, count: int) -> list[d
     with Decoders(1) as decoders:
         for index in missed[:count] + alarms[:count]:
             film = sheet.films[index]
-            result, _ = screen(replace(asking, image=read_film(film.path)), decoders, lambda _: pipeline)
+            result, _ = screen(
+                replace(asking, image=read_film(film.path)), decoders, lambda _: pipeline, pipeline.image_sizes
+            )
             if png := result.pictures.get(PictureKind.OVERLAY):
                 found.append({"film": film, "probability": sheet.probability[index], "png": png})
     return found

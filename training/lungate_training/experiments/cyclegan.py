@@ -57,7 +57,7 @@ def _examples(originals: dict[Path, Film], count: int = 4) -> dict[str, list[Arr
     rows: dict[str, list[Array]] = {}
     for file, film in originals.items():
         if len(row := rows.setdefault(f"{film.label} to {file.parent.name}", [])) < 2 * count:
-            row += [film.picture().pixels, np.asarray(Image.open(file)) / 255]
+            row += [film.image().pixels, np.asarray(Image.open(file)) / 255]
     return rows
 
 

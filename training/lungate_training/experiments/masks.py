@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from lungate.pipeline.gate import Pose
-from lungate.pipeline.preprocess import standardise
+from lungate_training.data.crops import standardise
 from lungate_training.data.films import Film
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.cases import dice_of
@@ -14,7 +14,7 @@ from lungate_training.experiments.lab import Lab, Run, with_interval
 
 def dice(lab: Lab, unet: Run, paper: str) -> Table:
     def one(film: Film) -> float:
-        image = standardise((picture := film.picture()).pixels, unet.model.config.size)
+        image = standardise((picture := film.image()).pixels, unet.model.config.size)
         masks = unet.model(torch.from_numpy(image[None]).to(unet.device))[0][0].cpu().numpy()
         return dice_of(film, picture, Pose(), masks)
 

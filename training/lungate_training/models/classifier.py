@@ -12,7 +12,9 @@ from torch.nn import functional
 
 from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.pipeline.preprocess import CROP, Reads, lungs_only
+from lungate.pipeline.lungs import CROP
+from lungate.pipeline.preprocess import normalise
+from lungate.releases.model import Input, Reads
 from lungate_training.data import augment
 from lungate_training.data.contrasts import log_priors, with_contrast
 from lungate_training.data.crops import views
@@ -153,7 +155,8 @@ class _Batches:
         label = rng.choice(len(self.shown_as), p=self.shown_as[self.labels[pick]])
         if label != self.labels[pick]:
             pixels = augment.haze(rng, pixels, mask)
-        image = lungs_only(*self._vary(rng, pixels, mask, int(rng.integers(self.copies[pick]))), self.config.size)
+        wanted = Input(reads=self.config.reads, size=(self.config.size, self.config.size), normalisation="tanh")
+        image = normalise(wanted, *self._vary(rng, pixels, mask, int(rng.integers(self.copies[pick]))))
         return {"image": image, "label": label, "prior": self.priors[pick], "weight": self.weights[label]}
 
     def _vary(self, rng: Generator, pixels: Array, mask: Array, copy: int) -> tuple[Array, Array]:

@@ -40,7 +40,7 @@ class CycleganConfig(Config):
 
     def image(self, film: Film) -> Array:
         """From -1 to 1 and otherwise unchanged, so that what is made from it reads as any film does."""
-        pixels = resize(film.picture().pixels, (self.size, self.size))
+        pixels = resize(film.image().pixels, (self.size, self.size))
         return (2 * (pixels - pixels.min()) / (np.ptp(pixels) + 1e-6) - 1)[None]
 
     def lessons(self, material: Material) -> Lessons:

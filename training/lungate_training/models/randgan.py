@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.pipeline.preprocess import Reads
+from lungate.releases.model import Reads
 from lungate_training.data.crops import images_of
 from lungate_training.models.base import Batch, Config, Lessons, Material, Model
 from lungate_training.models.blocks import Inception, as_in_dcgan, conv, unmoved

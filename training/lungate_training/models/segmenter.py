@@ -16,8 +16,9 @@ from lungate.errors import LungateError
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE
 from lungate.pipeline import gate
-from lungate.pipeline.preprocess import MASK_STYLES, standardise
+from lungate.pipeline.lungs import MASK_STYLES
 from lungate_training.data import augment
+from lungate_training.data.crops import standardise
 from lungate_training.data.decoys import decoy
 from lungate_training.data.films import Film
 from lungate_training.models.backbones import Backbone
@@ -122,7 +123,7 @@ class _Batches:
         return outlined | {name: np.concatenate([outlined[name], rest[name]]) for name in rest}
 
     def _outlined(self, rng: Generator, film: Film) -> dict[str, Any]:
-        picture = film.picture()
+        picture = film.image()
         pixels, lungs = picture.pixels, film.lungs(picture)
         if rng.random() < 0.3:
             pixels = augment.consolidate(rng, pixels, lungs)
@@ -132,13 +133,13 @@ class _Batches:
         return {"image": image, "verdict": 0, "lungs": lungs, "style": style}
 
     def _for_gate(self, rng: Generator) -> dict[str, Any]:
-        pixels = self.films[rng.choice(len(self.films), p=self.film_chances)].picture().pixels
+        pixels = self.films[rng.choice(len(self.films), p=self.film_chances)].image().pixels
         pose, draw = int(rng.integers(len(gate.POSES))), rng.random()
         if draw < 0.55:
             pose = verdict = pose if draw < 0.33 else 0
         elif draw < 0.83 and self.others:
             other = self.others[rng.choice(len(self.others), p=self.other_chances)]
-            pixels, verdict = other.picture().pixels, gate.LATERAL if _is_lateral(other) else gate.OTHER
+            pixels, verdict = other.image().pixels, gate.LATERAL if _is_lateral(other) else gate.OTHER
             pose *= rng.random() < 0.35
         else:
             pixels, verdict = decoy(rng, pixels), gate.OTHER

@@ -1,0 +1,58 @@
+"""What a release says of each of its models: what it reads, and what its outputs mean."""
+
+from enum import StrEnum
+from typing import Literal, Self
+
+from pydantic import PositiveFloat, PositiveInt, model_validator
+
+from lungate.imaging.image import SIZE
+from lungate.releases.stored import Stored
+
+Reads = Literal["film", "lungs"]
+
+
+class Input(Stored):
+    """`pipeline.preprocess` makes a model's input from this, in training and in serving alike."""
+
+    reads: Reads
+    size: tuple[PositiveInt, PositiveInt]  # rows and columns
+    channels: Literal[1, 3] = 1
+    # "standard" takes away the picture's own mean and divides by its own deviation. "tanh" then squeezes that between
+    # -1 and 1. "fixed" uses `mean` and `std`, one for each channel, of pixels from 0 to 1.
+    normalisation: Literal["standard", "tanh", "fixed"]
+    mean: tuple[float, ...] = ()
+    std: tuple[PositiveFloat, ...] = ()
+
+    @model_validator(mode="after")
+    def _has_a_mean_for_each_channel(self) -> Self:
+        expected = self.channels if self.normalisation == "fixed" else 0
+        if len(self.mean) != expected or len(self.std) != expected:
+            raise ValueError(f"mean and std must each have {expected} values")
+        return self
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.channels, *self.size
+
+    @property
+    def needs_own_size(self) -> bool:
+        """Whether the decoder must make a copy at this size. The usual one is small, and stretched in contrast."""
+        return self.reads == "film" and (max(self.size) > SIZE or self.normalisation == "fixed")
+
+
+class Role(StrEnum):
+    """The roles that Lungate's own heads read. A new head may name another."""
+
+    LUNG_MASKS = "lung_masks"  # logits: style x rows x columns
+    GATE = "gate"  # logits: one for each pose, then lateral, then anything else
+    CLASS_LOGITS = "class_logits"  # one for each label, of which one is true
+    FINDING_LOGITS = "finding_logits"  # one for each label, each with a sigmoid of its own
+    ACTIVATION_MAP = "activation_map"  # label x rows x columns, whose mean is the logits
+    FEATURES = "features"
+    ANOMALY_SCORE = "anomaly_score"  # one number. Its label is the class that the model learned
+    RESIDUAL_MAP = "residual_map"  # 1 x rows x columns
+
+
+class Output(Stored):
+    role: str
+    labels: tuple[str, ...] = ()

@@ -1,0 +1,22 @@
+"""Doubts, which make a decision indeterminate, and warnings, which do not."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class NoticeCode(StrEnum):
+    CLASSIFIERS_DISAGREE = "classifiers_disagree"
+    UNLIKE_TRAINING_FILMS = "unlike_training_films"
+    AGE_OUT_OF_RANGE = "age_out_of_range"
+    ROTATED = "rotated"
+    INVERTED = "inverted"
+    WINDOW_IGNORED = "window_ignored"
+
+
+DOUBTS = frozenset({NoticeCode.CLASSIFIERS_DISAGREE, NoticeCode.UNLIKE_TRAINING_FILMS, NoticeCode.AGE_OUT_OF_RANGE})
+
+
+@dataclass(frozen=True)
+class Notice:
+    code: str  # a NoticeCode, unless it came from a newer gateway
+    text: str

@@ -1,0 +1,67 @@
+"""What the models make of a screened film."""
+
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from typing import Self
+
+
+class Decision(StrEnum):
+    SUSPECTED = "suspected"
+    NOT_SUSPECTED = "not_suspected"
+    INDETERMINATE = "indeterminate"
+
+
+class FindingDecision(StrEnum):
+    PRESENT = "present"
+    ABSENT = "absent"
+    INDETERMINATE = "indeterminate"
+
+
+@dataclass(frozen=True)
+class Finding:
+    probability: float
+    threshold: float
+    decision: FindingDecision
+
+
+@dataclass(frozen=True)
+class Member:
+    """One classifier of the ensemble."""
+
+    name: str
+    probability: float  # of the target, had this classifier decided alone
+    logits: dict[str, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    """What a release has no model for is None, or empty."""
+
+    decision: Decision  # about the target, or else about whether any finding is present
+    doubts: tuple[str, ...] = ()
+    target: str | None = None
+    threshold: float | None = None
+    prevalence: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict)
+    members: tuple[Member, ...] = ()
+    findings: dict[str, Finding] = field(default_factory=dict)
+    anomaly_score: float | None = None
+    anomaly_percentile: float | None = None
+    anomaly_scores: dict[str, float] = field(default_factory=dict)
+    limits: tuple[str, ...] = ()
+
+    @property
+    def probability(self) -> float | None:
+        """Of the target class."""
+        return self.probabilities[self.target] if self.target else None
+
+    @property
+    def covid_probability(self) -> float | None:
+        return self.probabilities.get("covid")
+
+    def in_doubt(self, doubts: tuple[str, ...]) -> Self:
+        """The same probabilities, with no firm decision."""
+        findings = {
+            name: replace(finding, decision=FindingDecision.INDETERMINATE) for name, finding in self.findings.items()
+        }
+        return replace(self, doubts=doubts, decision=Decision.INDETERMINATE, findings=findings)

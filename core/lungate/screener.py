@@ -1,0 +1,82 @@
+"""Screening in the caller's own process, with no gateway."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Self
+
+from lungate.arguments import Pictures, check_many, make_request, notebook_pictures, request_id
+from lungate.imaging.pool import Decoders
+from lungate.imaging.sources import FilmSource
+from lungate.machine import cores
+from lungate.parallel import in_order
+from lungate.results.film import Request, Result
+from lungate.results.reasons import Refusal
+
+
+class Screener:
+    """One release, loaded: the starter, the live release of `repository`, or the one that `release` names.
+
+    A film is a path, a file's bytes, a pydicom Dataset or an array. One that cannot be read gives a result whose
+    outcome is `error`, and not an exception. A Screener may be shared between threads.
+    """
+
+    def __init__(
+        self,
+        repository: str | os.PathLike[str] | None = None,
+        release: str | os.PathLike[str] | None = None,
+        *,
+        workers: int | None = None,
+    ) -> None:
+        if workers is not None and workers < 1:
+            raise ValueError("workers must be at least 1")
+        self._workers = workers or cores()
+        with ExitStack() as stack:
+            self._decoders = stack.enter_context(Decoders(self._workers))
+            # Imported only now, so that the decoder processes start meanwhile.
+            from lungate.inference.local import LocalBackend
+            from lungate.pipeline.screening import Pipeline
+            from lungate.releases.repository import locate
+
+            home, self.release = locate(
+                Path(repository) if repository else None, os.fspath(release) if release else None
+            )
+            self._pipeline = Pipeline.open(LocalBackend(), home, self.release)
+            stack.pop_all()
+        self._closed = False
+
+    def screen(
+        self, film: "FilmSource | Request", *, age: float | None = None, pictures: Pictures | None = None
+    ) -> Result:
+        """`age` is in years. `pictures` are any of "overlay", "mask", "activation" and "residual"."""
+        return self._screen(film, age, notebook_pictures(film, pictures))
+
+    def screen_many(
+        self, films: Iterable["FilmSource | Request"], *, pictures: Pictures | None = None
+    ) -> Iterator[Result]:
+        """One result for each film, in order, on every core. Films are taken only as fast as they are screened."""
+        check_many(films)
+        return in_order(lambda film: self._screen(film, None, pictures), films, 2 * self._workers)
+
+    def _screen(self, film: "FilmSource | Request", age: float | None, pictures: Pictures | None) -> Result:
+        from lungate.pipeline.screening import screen
+
+        if self._closed:
+            raise ValueError("this Screener is closed")
+        try:
+            request = make_request(film, age, pictures)
+        except Refusal as refusal:
+            return Result.refused(refusal, self.release.name, request_id(film))
+        result, _ = screen(request, self._decoders, lambda _: self._pipeline, self._pipeline.image_sizes)
+        return result
+
+    def close(self) -> None:
+        self._closed = True
+        self._decoders.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
