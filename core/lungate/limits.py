@@ -5,6 +5,7 @@ from lungate.results.reasons import Reason, Refusal
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 50_000_000
 MIN_SIDE = 96
+MAX_AGE = 150
 DECODER_MEMORY = 900 * 2**20
 MAX_MESSAGE = MAX_BYTES + 2**20  # a gRPC message: the largest file and its envelope
 

@@ -72,7 +72,7 @@ def test_a_child_is_indeterminate(screen):
     child = forms.dicom(forms.sample(), PatientAge="007Y")
     assert screen(child).scores.decision is Decision.INDETERMINATE
     assert "age" in screen(child).scores.doubts[-1]
-    assert not any("age" in doubt for doubt in screen(child, age=40).scores.doubts)
+    assert screen(child, age=40).scores.decision is Decision.INDETERMINATE
 
 
 @pytest.mark.parametrize(("limit", "words"), [("disagreement", "disagree"), ("distance", "unlike")])

@@ -181,18 +181,3 @@ def test_a_small_file_that_claims_a_huge_picture_reaches_no_codec(monkeypatch):
     for codec in ("png_decode", "jpeg8_decode", "jpeg2k_decode"):
         monkeypatch.setattr(imagecodecs, codec, None)
     assert {reason_for(data) for data in (bytes(png), jpeg, j2k, forms.save(bomb))} == {Reason.TOO_LARGE}
-
-
-@pytest.mark.parametrize(
-    ("tags", "age"),
-    [
-        ({"PatientAge": "045Y"}, 45),
-        ({"PatientAge": "006M"}, 0.5),
-        ({"PatientAge": "45"}, 45),
-        ({"PatientAge": "000Y"}, None),
-        ({"PatientBirthDate": "20100615", "StudyDate": "20200614"}, 9),
-        ({"PatientBirthDate": "19000101"}, None),
-    ],
-)
-def test_age(tags, age):
-    assert decode(forms.dicom(forms.sample((128, 128)), **tags)).tags.age == age

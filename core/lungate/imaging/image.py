@@ -12,14 +12,16 @@ SIZE = 256
 
 @dataclass(frozen=True)
 class Tags:
-    """What a DICOM file says of itself. All are empty for PNG and JPEG."""
+    """What a DICOM file says of itself. All are empty for other formats."""
 
     instance_uid: str = ""
     study_uid: str = ""
     patient: str = field(default="", repr=False)
-    age: float | None = None
+    age: float | None = None  # in years: Patient's Age, or else from the birth date
     sex: str = ""
     view: str = ""
+    age_by_dates: float | None = None  # from the birth date alone
+    age_unreadable: bool = False  # Patient's Age or the birth date holds something that makes no sense
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """What a DICOM file's tags say about whether it is a frontal chest film, and whose."""
 
 import re
+from dataclasses import replace
 
 from pydicom import Dataset
+from pydicom.charset import convert_encodings
 
+from lungate.imaging.ages import ages_by_dates, parse_age
 from lungate.imaging.image import Tags
 from lungate.results.reasons import Reason, Refusal
 
@@ -15,15 +18,25 @@ _OTHER_PARTS = """
     SPINE SSPINE THIGH THUMB TIBIA TOE TSPINE WRIST
 """
 _OTHER_VIEWS = "LL RL LAT LATERAL RLD LLD RLO LLO LAO RAO LPO RPO"
-_YEARS_PER = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1.0, "": 1.0}
+# When the film was taken, from the best witness to the worst.
+_FILM_DATES = (
+    "AcquisitionDate",
+    "AcquisitionDateTime",
+    "StudyDate",
+    "SeriesDate",
+    "PerformedProcedureStepStartDate",
+    "ContentDate",
+    "DateOfSecondaryCapture",
+    "InstanceCreationDate",
+)
 
 
 def read_tags(dataset: Dataset) -> Tags:
-    return Tags(
+    return replace(
+        _read_ages(dataset),
         instance_uid=_uid(dataset, "SOPInstanceUID"),
         study_uid=_uid(dataset, "StudyInstanceUID"),
         patient=_text(dataset, "PatientID"),
-        age=_age(dataset),
         sex=sex if (sex := code(dataset, "PatientSex")) in ("M", "F") else "",
         view=view if (view := code(dataset, "ViewPosition")) in ("AP", "PA") else "",
     )
@@ -57,13 +70,32 @@ def _uid(dataset: Dataset, keyword: str) -> str:
     return uid if re.fullmatch(r"[0-9.]{1,64}", uid := _text(dataset, keyword)) else ""
 
 
-def _age(dataset: Dataset) -> float | None:
-    # Anonymisers write an age of 000Y where they mean "unknown".
-    if (stated := re.fullmatch(r"(\d{1,3})([DWMY]?)", code(dataset, "PatientAge"))) and (
-        int(stated[1]) or stated[2] in ("D", "W", "M")
-    ):
-        return int(stated[1]) * _YEARS_PER[stated[2]]
-    born, seen = code(dataset, "PatientBirthDate"), code(dataset, "StudyDate")
-    if re.fullmatch(r"\d{16}", born + seen) and "19000101" < born <= seen:
-        return float((int(seen) - int(born)) // 10_000)
-    return None
+def _read_ages(dataset: Dataset) -> Tags:
+    stated, by_dates, unreadable = None, [], False
+    try:
+        stated = parse_age(_age_text(dataset))
+    except ValueError:
+        unreadable = True
+    try:
+        by_dates = ages_by_dates(_text(dataset, "PatientBirthDate"), [_text(dataset, tag) for tag in _FILM_DATES])
+    except ValueError:
+        unreadable = True
+    if stated is None:
+        age = by_dates[0] if by_dates else None
+        return Tags(age=age, age_by_dates=age, age_unreadable=unreadable)
+    # Anonymisers shift some dates and leave others, so any one of them may bear out the stated age.
+    # They also give birth and film one dummy date, which is no reason to doubt it.
+    nearest = min((age for age in by_dates if age > 0), key=lambda age: abs(age - stated), default=None)
+    return Tags(age=stated, age_by_dates=nearest, age_unreadable=unreadable)
+
+
+def _age_text(dataset: Dataset) -> str:
+    """pydicom reads an age as Latin-1, whatever the file's character set, since DICOM allows only ASCII there."""
+    text = _text(dataset, "PatientAge")
+    if text.isascii():
+        return text
+    written = text.encode("latin-1")
+    try:
+        return written.decode()
+    except UnicodeDecodeError:
+        return written.decode(convert_encodings(dataset.get("SpecificCharacterSet"))[-1])

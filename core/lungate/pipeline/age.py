@@ -4,11 +4,26 @@ from lungate.imaging.image import Tags
 from lungate.results.notices import Notice, NoticeCode
 from lungate.results.wording import notice
 
+_TOLERANCE = 2  # in years, since one source rounds, another truncates, and a birthday may lie between them
+_CAPPED = 89  # anonymisers write all ages from here up as one
+
 
 def check_age(given: float | None, tags: Tags, age_range: tuple[float, float]) -> tuple[float | None, list[Notice]]:
-    """The age to use, from the caller's and the file's, with any notices about it."""
-    age = tags.age if given is None else given
+    """The age to use, from the caller's and the file's, with any notices about it.
+
+    No source overrules another. An age outside the release's range is used if there is one, so that a child is never
+    taken for an adult.
+    """
+    ages = [age for age in (given, tags.age, tags.age_by_dates) if age is not None]
+    if not ages:
+        return None, [notice(NoticeCode.AGE_UNREADABLE)] if tags.age_unreadable else []
+    notices = []
     youngest, oldest = age_range
-    if age is not None and not youngest <= age <= oldest:
-        return age, [notice(NoticeCode.AGE_OUT_OF_RANGE, youngest=youngest, oldest=oldest)]
-    return age, []
+    outside = [age for age in ages if not youngest <= age <= oldest]
+    if outside:
+        notices.append(notice(NoticeCode.AGE_OUT_OF_RANGE, age=outside[0], youngest=youngest, oldest=oldest))
+    if max(ages) - min(ages) >= _TOLERANCE and min(ages) < _CAPPED:
+        notices.append(notice(NoticeCode.AGES_DISAGREE, least=min(ages), most=max(ages)))
+    if tags.age_unreadable:
+        notices.append(notice(NoticeCode.AGE_TAG_IGNORED))
+    return (outside or ages)[0], notices

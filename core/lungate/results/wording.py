@@ -11,7 +11,12 @@ DISCLAIMER = "Research software, not a medical device. A result is no diagnosis.
 _NOTICES = {
     NoticeCode.CLASSIFIERS_DISAGREE: "the classifiers disagree",
     NoticeCode.UNLIKE_TRAINING_FILMS: "the film is unlike those that the models learned from",
-    NoticeCode.AGE_OUT_OF_RANGE: "the patient's age is outside the release's range of {youngest:g} to {oldest:g} years",
+    NoticeCode.AGE_OUT_OF_RANGE: (
+        "the patient's age is outside the release's range of {youngest:g} to {oldest:g} years (it reads as {age:.3g})"
+    ),
+    NoticeCode.AGES_DISAGREE: "the patient's age is stated both as {least:.3g} and as {most:.3g} years",
+    NoticeCode.AGE_UNREADABLE: "the age or birth date in the file cannot be read",
+    NoticeCode.AGE_TAG_IGNORED: "an age or birth date in the file cannot be read, and was ignored",
     NoticeCode.ROTATED: "the film was rotated by {degrees} degrees anticlockwise, and was set upright",
     NoticeCode.INVERTED: "the film was a negative, and was inverted",
     NoticeCode.WINDOW_IGNORED: "the stored window hides much of the picture, so the picture's own range was used",
