@@ -1,20 +1,15 @@
-"""Decoded films on disk, where only their owner can read them."""
+"""Arrays on disk, where only their owner can read them. An entry that is empty or damaged counts as missing."""
 
 import hashlib
-import json
 import os
-from dataclasses import asdict
+import zlib
 from pathlib import Path
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
-from lungate.files import write_atomically
-from lungate.imaging.image import GreyImage, Tags
-from lungate.results.notices import Notice
-
-_VERSION = 2  # raise it when decoding changes
+from lungate.arrays import Array
+from lungate.files import checksum, write_atomically
 
 
 def cache_folder() -> Path:
@@ -25,35 +20,40 @@ def cache_folder() -> Path:
     return folder
 
 
-def entry_for(folder: Path, path: Path) -> Path:
-    status = path.stat()
-    key = f"{_VERSION} {path.resolve()} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    return folder / f"{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}.film"
+def key(*dependencies: object) -> str:
+    """The name of an entry, from all that its content depends on."""
+    return hashlib.sha256(ascii(dependencies).encode()).hexdigest()[:32]
 
 
-def fill(entry: Path, picture: GreyImage) -> None:
-    levels = np.rint(picture.pixels * 65535).astype(np.uint16)
-    notices = [asdict(notice) for notice in picture.notices]
-    facts = {"shape": picture.shape, "box": picture.box, "tags": asdict(picture.tags), "notices": notices}
-    metadata = {"facts": json.dumps(facts), "digest": hashlib.sha256(levels.tobytes()).hexdigest()}
-    write_atomically(entry, safetensors.numpy.save({"pixels": levels}, metadata), mode=0o600, durable=False)
+def code_key(*files: str | Path) -> str:
+    """Changes with any of these source files, so that nobody has to remember to raise a version."""
+    return key(*(checksum(Path(file)) for file in files))
 
 
-def identify(entry: Path) -> tuple[Tags, str]:
-    """The film's tags, and a digest of its pixels."""
-    with safetensors.safe_open(entry, "np") as file:
-        metadata = file.metadata()
-    return Tags(**json.loads(metadata["facts"])["tags"]), metadata["digest"]
+def write(entry: Path, **arrays: Array) -> None:
+    body = safetensors.numpy.save(arrays)
+    write_atomically(entry, _crc(body) + body, mode=0o600, durable=False)
 
 
-def load(entry: Path) -> GreyImage:
-    with safetensors.safe_open(entry, "np") as file:
-        facts, levels = json.loads(file.metadata()["facts"]), file.get_tensor("pixels")
-    pixels = levels * np.float32(1 / 65535)
-    return GreyImage(
-        pixels,
-        tuple(facts["shape"]),
-        tuple(facts["box"]),
-        Tags(**facts["tags"]),
-        tuple(Notice(**each) for each in facts["notices"]),
-    )
+def read(entry: Path) -> dict[str, Array] | None:
+    try:
+        content = entry.read_bytes()
+    except FileNotFoundError:
+        return None
+    crc, body = content[:4], content[4:]
+    if not body or crc != _crc(body):
+        return None
+    return safetensors.numpy.load(body)
+
+
+def to_levels(pixels: Array) -> Array:
+    """Pixels from 0 to 1 in 16 bits, which halves the cache."""
+    return (pixels.clip(0, 1) * 65535).round().astype(np.uint16)
+
+
+def from_levels(levels: Array) -> Array:
+    return levels * np.float32(1 / 65535)
+
+
+def _crc(body: bytes) -> bytes:
+    return zlib.crc32(body).to_bytes(4)

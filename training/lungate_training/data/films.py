@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,6 @@ from PIL import Image
 
 from lungate.arrays import Array
 from lungate.imaging.decode import decode
-from lungate.imaging.fingerprints import fingerprint
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE, GreyImage
 from lungate.imaging.pool import Decoders
@@ -22,7 +20,7 @@ from lungate.imaging.sources import read_film
 from lungate.machine import cores
 from lungate.progress import track
 from lungate.results.reasons import Outcome, Refusal
-from lungate_training.data import cache
+from lungate_training.data import cache, decoded
 from lungate_training.data.rows import DataError, Row, read_rows
 
 ADULT_AGE = 18
@@ -34,21 +32,25 @@ log = logging.getLogger(__name__)
 class Film(Row):
     entry: Path
     digest: str = ""  # of the pixels
+    fingerprint: bytes = b""  # see `lungate.imaging.fingerprints`. A refused film has none
     refusal: Refusal | None = None  # why its tags or size already rule out a score
+    original: "Film | None" = None  # the real film that a synthetic one was made from
 
     def image(self, sizes: Sequence[tuple[int, int]] = ()) -> GreyImage:
-        """As `decode` gives it."""
-        image = cache.load(self.entry)
-        for rows, columns in sizes:
-            if not (entry := self.entry.with_suffix(f".{rows}x{columns}")).exists():
-                decoded = decode(read_film(self.path), sizes=[(rows, columns)])  # it has been decoded safely once
-                cache.fill(entry, replace(decoded, pixels=decoded.resized[rows, columns]))
-            image.resized[rows, columns] = cache.load(entry).pixels
+        """As `decode` gives it. The file has been decoded safely once, so this process may do so again."""
+        arrays = cache.read(self.entry) or decoded.store(self.entry, decode(read_film(self.path)))
+        image = decoded.image_of(arrays)
+        for size in sizes:
+            image.resized[size] = self._resized(size)
         return image
 
-    @cached_property
-    def fingerprint(self) -> bytes:
-        return fingerprint(self.image().pixels)
+    def _resized(self, size: tuple[int, int]) -> Array:
+        entry = self.entry.with_suffix(f".{size[0]}x{size[1]}")
+        if arrays := cache.read(entry):
+            return cache.from_levels(arrays["pixels"])
+        levels = cache.to_levels(decode(read_film(self.path), sizes=[size]).resized[size])
+        cache.write(entry, pixels=levels)
+        return cache.from_levels(levels)
 
     def whole_mask(self) -> Array:
         """The drawn lungs over the whole picture, whether saved as 0 and 1 or as black and white."""
@@ -78,18 +80,16 @@ def split_of(patient: str) -> str:
     return "train" if place < 0.7 else "validation" if place < 0.85 else "test"
 
 
-def load_films(origin: Path, *, synthetic: bool = False) -> list[Film]:
-    """Read a manifest or class folders. Raises one `DataError` that lists every bad row."""
-    rows, problems = read_rows(origin)
+def load_films(origin: Path, *, findings: Sequence[str] = (), synthetic: bool = False) -> list[Film]:
+    """Read a manifest or class folders. Raises one `DataError` that lists every bad row.
+
+    `findings` names further columns to read into `Film.findings`. With any, films need no label.
+    """
+    rows, problems = read_rows(origin, findings)
     mixed_up = "`lungate synthesise` did not make it" if synthetic else "it is synthetic, and for --synthetic alone"
     problems += [f"{row.where}: {mixed_up}" for row in rows if (SYNTHETIC in row.path.name) != synthetic]
-    folder = cache.cache_folder()
-    films = [Film(**vars(row), entry=cache.entry_for(folder, row.path)) for row in rows if row.path.is_file()]
     problems += [f"{row.where}: the file cannot be opened" for row in rows if not row.path.is_file()]
-    refusals = _decode([film for film in films if not film.entry.exists()])
-    films = [
-        replace(film, refusal=refusals[film.where]) if film.where in refusals else _identify(film) for film in films
-    ]
+    films = _decode([row for row in rows if row.path.is_file()])
     for film in films:
         if film.refusal and film.refusal.reason.outcome is Outcome.ERROR:
             problems.append(f"{film.where}: {film.refusal}")
@@ -102,29 +102,38 @@ def load_films(origin: Path, *, synthetic: bool = False) -> list[Film]:
     return films
 
 
-def _decode(films: Sequence[Film]) -> dict[str, Refusal]:
-    if not films:
-        return {}
-    refusals: dict[str, Refusal] = {}
+def _decode(rows: Sequence[Row]) -> list[Film]:
+    """Decode, in processes that may crash, each film that has no sound entry in the cache."""
+    folder, decoder = cache.cache_folder(), decoded.decoder_key()
+    films, missing = {}, []
+    for row in rows:
+        film = Film(**vars(row), entry=decoded.entry_for(folder, decoder, row.path))
+        if arrays := cache.read(film.entry):
+            films[row.where] = _identify(film, decoded.identity_of(arrays))
+        else:
+            missing.append(film)
 
-    def fill(film: Film) -> None:
+    def fill(film: Film) -> Film:
         try:
-            cache.fill(film.entry, decoders.decode(read_film(film.path)))
+            image = decoders.decode(read_film(film.path))
         except Refusal as refusal:
-            refusals[film.where] = Refusal(*refusal.args)
+            return replace(film, refusal=Refusal(*refusal.args))
+        return _identify(film, decoded.identity_of(decoded.store(film.entry, image)))
 
-    with Decoders(cores()) as decoders, ThreadPoolExecutor(cores()) as threads:
-        list(track(threads.map(fill, films), "Decoding", len(films)))
-    return refusals
+    if missing:
+        with Decoders(cores()) as decoders, ThreadPoolExecutor(cores()) as threads:
+            films |= {film.where: film for film in track(threads.map(fill, missing), "Decoding", len(missing))}
+    return [films[row.where] for row in rows]
 
 
-def _identify(film: Film) -> Film:
+def _identify(film: Film, identity: decoded.Identity) -> Film:
     """Fill in from the DICOM tags what the manifest leaves out."""
-    tags, digest = cache.identify(film.entry)
+    tags = identity.tags
     age = tags.age if film.age is None else film.age
     return replace(
         film,
-        digest=digest,
+        digest=identity.digest,
+        fingerprint=identity.fingerprint,
         patient=film.patient or tags.patient,
         view=film.view or tags.view,
         sex=film.sex or tags.sex,
@@ -171,5 +180,8 @@ def count(films: Sequence[Film]) -> dict[str, dict[str, int]]:
 
 def digest(films: Sequence[Film]) -> str:
     """Names a set of films with their labels, whatever their order and place on disk."""
-    lines = sorted(f"{film.digest} {film.label} {film.source} {film.view} {film.child}" for film in films)
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()
+    lines = []
+    for film in films:
+        findings = "".join(f" {name}={present}" for name, present in sorted(film.findings.items()))
+        lines.append(f"{film.digest} {film.label} {film.source} {film.view} {film.child}{findings}")
+    return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()
