@@ -69,14 +69,14 @@ class Film(Row):
         return self.patient or self.digest or str(self.path)
 
 
-def lot(patient: str) -> float:
+def patient_hash(patient: str) -> float:
     """A patient's fixed place between 0 and 1. It depends on nobody else, so splits stay put as data grows."""
     name = patient.casefold().lstrip("0") or "0"  # spreadsheets drop leading zeros
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) / 2**64
 
 
 def split_of(patient: str) -> str:
-    place = lot(patient)
+    place = patient_hash(patient)
     return "train" if place < 0.7 else "validation" if place < 0.85 else "test"
 
 
@@ -152,7 +152,9 @@ def _is_picture(path: Path) -> bool:
 
 def _split(origin: Path, films: list[Film], problems: list[str]) -> list[Film]:
     spelling: dict[float, str] = {}
-    films = [replace(f, patient=spelling.setdefault(lot(f.patient), f.patient)) if f.patient else f for f in films]
+    films = [
+        replace(f, patient=spelling.setdefault(patient_hash(f.patient), f.patient)) if f.patient else f for f in films
+    ]
     stated: dict[str, Film] = {}
     for film in films:
         if film.split and (first := stated.setdefault(film.group, film)).split != film.split:

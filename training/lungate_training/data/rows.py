@@ -3,8 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from unicodedata import normalize
 
@@ -23,6 +23,7 @@ _COLUMNS = {
     "sex": ("sex", "gender"),
 } | {name: (name,) for name in ("age", "age_group", "mask", "mask_style", "split")}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+_TRUTH = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
 
 
 class DataError(LungateError):
@@ -30,7 +31,8 @@ class DataError(LungateError):
 
     def __init__(self, origin: Path, problems: list[str]) -> None:
         shown = "\n".join(f"  {problem}" for problem in problems)
-        super().__init__(f"{origin} has {len(problems)} problem{'s' * (len(problems) != 1)}:\n{shown}")
+        noun = "problem" if len(problems) == 1 else "problems"
+        super().__init__(f"{origin} has {len(problems)} {noun}:\n{shown}")
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,30 @@ class Row:
     mask: Path | None = None
     mask_style: str = MASK_STYLES[0]
     split: str = ""
+    findings: dict[str, bool] = field(default_factory=dict, hash=False)  # those that are known
 
 
-def read_rows(origin: Path) -> tuple[list[Row], list[str]]:
+@dataclass(frozen=True)
+class _Table:
+    header: list[str]
+    lines: dict[int, list[str]]  # the cells of each, by its number
+
+
+def read_rows(origin: Path, findings: Sequence[str] = ()) -> tuple[list[Row], list[str]]:
     """The good rows, and what is wrong with the others."""
     if origin.is_dir():
         return _read_folders(origin), []
+    table = _read_table(origin, needs_label=not findings)
+    columns, finding_columns = _find_columns(origin, table.header, findings)
     rows: dict[Path, Row] = {}
     problems = []
-    for line, cells in _records(origin):
+    for line, cells in table.lines.items():
         try:
-            row = _row(f"line {line}", cells, origin.parent)
+            if any(cells[len(table.header) :]):
+                raise ValueError("there are more cells than columns: quote any cell that holds the delimiter")
+            named = {name: cells[at] for name, at in columns.items()}
+            row = _row(f"line {line}", named, origin.parent, needs_label=not finding_columns)
+            row = replace(row, findings=_findings({name: cells[at] for name, at in finding_columns.items()}))
             if first := rows.get(real := row.path.resolve()):
                 raise ValueError(f"this file is already on {first.where}")
             rows[real] = row
@@ -66,37 +81,101 @@ def read_rows(origin: Path) -> tuple[list[Row], list[str]]:
     return list(rows.values()), problems
 
 
+def findings_in(origin: Path) -> tuple[str, ...]:
+    """The manifest's columns that say yes or no, and that are none of its usual ones."""
+    if origin.is_dir():
+        return ()
+    table, names = _read_table(origin, needs_label=False), []
+    for at, title in enumerate(table.header):
+        known = [cells[at] for cells in table.lines.values() if cells[at].casefold() not in _UNKNOWN]
+        # A few slips of the hand must not make a finding vanish. They are reported later, as bad rows.
+        slips = sum(_truth(cell) is None for cell in known)
+        if title and not _column(title) and known and slips <= len(known) // 100:
+            names.append(class_name(title))
+    return tuple(names)
+
+
 def _read_folders(root: Path) -> list[Row]:
     """CLASS/film or CLASS/PATIENT/film."""
     rows = []
     for path in films_in(root):
         label, *below = path.relative_to(root).parts
         if below:
-            rows.append(Row(str(path.relative_to(root)), path, _label(label), patient=below[0] if below[1:] else ""))
+            rows.append(
+                Row(str(path.relative_to(root)), path, class_name(label), patient=below[0] if below[1:] else "")
+            )
     return rows
 
 
-def _records(manifest: Path) -> Iterator[tuple[int, dict[str, str]]]:
+def _read_table(manifest: Path, *, needs_label: bool) -> _Table:
     try:
-        text = manifest.read_text(encoding="utf-8-sig")
+        lines = manifest.read_text(encoding="utf-8-sig").split("\n")
+        start, delimiter = _find_header(manifest, lines, needs_label)
+        reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True)
+        table = _Table([cell.strip() for cell in next(reader)], {})
+        width, columns = len(table.header), list(map(_column, table.header))
+        path = columns.index("path")
+        for cells in reader:
+            cells = [cell.strip() for cell in cells] + [""] * (width - len(cells))
+            # Manifests that were joined repeat their header.
+            repeats_header = _column(cells[path]) == "path" and list(map(_column, cells)) == columns
+            if any(cells) and not repeats_header:
+                table.lines[start + reader.line_num] = cells
     except UnicodeDecodeError as error:
         raise DataError(manifest, ["it is not UTF-8 text: save it as 'CSV UTF-8'"]) from error
-    # The header is the first line that names both columns; what separates them there is the delimiter.
-    for skipped, line in enumerate(lines := text.split("\n")):
+    except csv.Error as error:
+        raise DataError(manifest, [f"it is no CSV file: {error}"]) from error
+    return table
+
+
+def _find_header(manifest: Path, lines: Sequence[str], needs_label: bool) -> tuple[int, str]:
+    """The first line that names the required columns, and the delimiter that separates them there."""
+    required = ("path", "label") if needs_label else ("path",)
+    for at, line in enumerate(lines):
         for delimiter in ",;\t|":
             header = [_column(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
-            if "path" in header and "label" in header:
-                if twice := sorted({name for name in header if name and header.count(name) > 1}):
-                    raise DataError(manifest, [f"line {skipped + 1}: two columns give the {twice[0]}"])
-                body = io.StringIO("\n".join(lines[skipped + 1 :]))
-                reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
-                for cells in reader:
-                    cells = [cell.strip() for cell in cells]
-                    if any(cells) and [_column(cell) for cell in cells] != header:
-                        record = dict(zip(header, cells, strict=False)) | {"extra": "".join(cells[len(header) :])}
-                        yield skipped + 1 + reader.line_num, record
-                return
-    raise DataError(manifest, ["no line names the columns 'path' and 'label'"])
+            if len(header) > 1 and set(required) <= set(header):
+                return at, delimiter
+    wanted = "'path' and 'label'" if needs_label else "'path' and either 'label' or a finding"
+    raise DataError(manifest, [f"no line names the columns {wanted}"])
+
+
+def _find_columns(
+    manifest: Path, header: Sequence[str], findings: Sequence[str]
+) -> tuple[dict[str, int], dict[str, int]]:
+    """Where the usual columns are, and where the findings are."""
+
+    def place(name: str, spellings: list[str], spelling: str) -> dict[str, int]:
+        if spellings.count(spelling) > 1:
+            raise DataError(manifest, [f"two columns give the {name}"])
+        return {name: spellings.index(spelling)} if spelling in spellings else {}
+
+    columns, finding_columns = dict[str, int](), dict[str, int]()
+    for name in _COLUMNS:
+        columns |= place(name, list(map(_column, header)), name)
+    for name in findings:
+        finding_columns |= place(name, list(map(_unspaced, header)), _unspaced(name))
+    if "label" not in columns and not finding_columns:
+        raise DataError(manifest, [f"no column is called 'label' or {' or '.join(map(repr, findings))}"])
+    return columns, finding_columns
+
+
+def _unspaced(title: str) -> str:
+    return class_name(title).replace("_", "")
+
+
+def _truth(cell: str) -> bool | None:
+    return _TRUTH.get(re.sub(r"[.,]0+$", "", cell.casefold()))  # beside blanks, pandas writes 1 as 1.0
+
+
+def _findings(cells: dict[str, str]) -> dict[str, bool]:
+    known = {}
+    for name, cell in cells.items():
+        if (present := _truth(cell)) is not None:
+            known[name] = present
+        elif cell.casefold() not in _UNKNOWN:
+            raise ValueError(f"{name} is {cell!r}, and must be 1 or 0, yes or no, true or false, or blank")
+    return known
 
 
 def _column(cell: str) -> str:
@@ -108,7 +187,8 @@ def _word(text: str) -> str:
     return re.sub(r"[\s_-]+", "_", normalize("NFKC", text).strip().rstrip(".").casefold())
 
 
-def _label(text: str) -> str:
+def class_name(text: str) -> str:
+    """A label as Lungate spells it."""
     return "covid" if _word(text) in ("covid_19", "covid19") else _word(text)
 
 
@@ -118,7 +198,7 @@ def _patient(text: str) -> str:
     return re.sub(r"\D", "", number[1]) if number else text
 
 
-def _row(where: str, cells: dict[str, str], folder: Path) -> Row:
+def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) -> Row:
     def cell(name: str) -> str:
         return "" if cells.get(name, "").casefold() in _UNKNOWN else cells[name]
 
@@ -135,11 +215,10 @@ def _row(where: str, cells: dict[str, str], folder: Path) -> Row:
             raise ValueError(f"the {name} {cell(name)!r} is none of {', '.join(allowed)}")
         return word
 
-    if cells["extra"]:
-        raise ValueError("there are more cells than columns: quote any cell that holds the delimiter")
-    for name in ("path", "label"):
-        if not cell(name):
-            raise ValueError(f"the {name} is missing")
+    if not cell("path"):
+        raise ValueError("the path is missing")
+    if needs_label and not cell("label"):
+        raise ValueError("the label is missing")
     if re.fullmatch(r"\d[.,]\d+E\+\d+", cell("patient"), re.IGNORECASE):
         raise ValueError("a spreadsheet has rounded the patient's id: format that column as text")
     age = re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?(?:E[+-]0[0-2])?)\s*(?:y|years?)?", cell("age"), re.IGNORECASE)
@@ -148,7 +227,7 @@ def _row(where: str, cells: dict[str, str], folder: Path) -> Row:
     return Row(
         where=where,
         path=file("path"),
-        label=_label(cell("label")),
+        label=class_name(cell("label")),
         patient=_patient(cell("patient")),
         source=_word(cell("source")) or "local",
         view=" ".join(cell("view").upper().split()),

@@ -10,7 +10,7 @@ import torch
 from accelerate import Accelerator
 
 from lungate.errors import LungateError
-from lungate_training.data.films import lot
+from lungate_training.data.films import patient_hash
 from lungate_training.engine import checkpoint
 from lungate_training.models.base import Lessons, Material, Model
 
@@ -21,7 +21,7 @@ def hold_back(material: Material) -> tuple[Material, Material]:
     """What is learned from, and what is watched. Each class is in both."""
     held: set[str] = set()
     for label in {film.label for film in material.films}:
-        patients = sorted({film.group for film in material.films if film.label == label}, key=lot)
+        patients = sorted({film.group for film in material.films if film.label == label}, key=patient_hash)
         if len(patients) < 2:
             raise LungateError(f"early stopping needs two patients with {label}: add films, or --set patience=0")
         held.update(patients[::10])

@@ -6,7 +6,7 @@ import numpy as np
 
 from lungate.errors import LungateError
 from lungate.pipeline.screening import Pipeline
-from lungate_training.data.films import Film, lot
+from lungate_training.data.films import Film, patient_hash
 from lungate_training.evaluation.cases import screen_films
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.predictions import Predictions
@@ -18,7 +18,7 @@ HALVES = ("choose", "report")
 def half_of(films: Sequence[Film], sources: Sequence[str], target: str, half: str) -> list[Film]:
     """The target's and the normal films of half the patients. The "choose" half holds no test patient."""
     theirs = [film for film in films if film.source in sources and film.label in (target, "normal")]
-    return [film for film in theirs if HALVES[lot(film.group) >= 0.5] == half]
+    return [film for film in theirs if HALVES[patient_hash(film.group) >= 0.5] == half]
 
 
 def unseen(pipeline: Pipeline, films: Sequence[Film], sources: Sequence[str], half: str) -> Figures:

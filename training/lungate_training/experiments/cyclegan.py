@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from lungate.arrays import Array
-from lungate_training.data.films import Film, lot
+from lungate_training.data.films import Film, patient_hash
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
 from lungate_training.experiments.lab import CLASSES, UNSEEN, Lab, Run, sample, spread
@@ -63,7 +63,7 @@ def _examples(originals: dict[Path, Film], count: int = 4) -> dict[str, list[Arr
 
 def _separability(lab: Lab, name: str, pair: Sequence[str], made: list[Film], real: Sequence[Film]) -> list[str]:
     """This judges the generator, not a screener: its held-out films too were made from the training split."""
-    held = set(sorted({film.group for film in made}, key=lot)[::5])
+    held = set(sorted({film.group for film in made}, key=patient_hash)[::5])
     learned, kept = ([film for film in made if (film.group in held) == side] for side in (False, True))
     trained = lab.train(CLASSIFIER, f"model.learns={','.join(pair)}", run=f"separability/{name}", films=learned)
     return [f"{_figures(trained, films)['recall']:.3f}" for films in (kept, [f for f in real if f.label in pair])]
