@@ -46,7 +46,14 @@ def load_synthetic(folder: Path, training: Sequence[Film]) -> list[Film]:
     """Only those made from films among `training`, so that no held-out patient comes back in disguise."""
     originals = {film.digest[:_ORIGIN]: film for film in training}
     kept = [
-        replace(film, source="synthetic", patient=original.group, view=original.view, child=original.child)
+        replace(
+            film,
+            source="synthetic",
+            patient=original.group,
+            view=original.view,
+            child=original.child,
+            original=original,
+        )
         for film in load_films(folder, synthetic=True)
         if not film.refusal and (original := originals.get(film.path.name[:_ORIGIN]))
     ]

@@ -1,14 +1,16 @@
 """Trained weights as safetensors, with the recipe and the data that made them."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import safetensors
 import safetensors.torch
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 
 from lungate.errors import LungateError, explain
 from lungate.files import checksum, write_atomically
+from lungate.releases.model import Output
+from lungate.releases.stored import Fingerprints
 from lungate_training.engine.recipe import Recipe
 from lungate_training.models.base import Config, Model
 
@@ -16,7 +18,7 @@ FILE = "model.safetensors"
 
 
 class Record(Config):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     recipe: Recipe
     classes: tuple[str, ...]
     films: dict[str, dict[str, int]]  # how many it learned from, by source and label
@@ -24,6 +26,25 @@ class Record(Config):
     segmenter_checksum: str = ""  # of the checkpoint that cropped its films
     init_checksum: str = ""  # of the checkpoint that it started from, whose films count among its own
     processes: int = 1
+    # Every film that had a part in the weights, also through the two checkpoints above. None where that is unknown.
+    fingerprints: Fingerprints | None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _upgrade(cls, stored: Any) -> Any:
+        if isinstance(stored, dict) and stored.get("format") == 1:
+            return stored | {"format": 2, "fingerprints": None}
+        return stored
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        """By tensor name, in the order of the model's `forward`. A model that is not served has none."""
+        return self.recipe.model.outputs(self.classes)
+
+    @property
+    def lookalikes(self) -> dict[str, str]:
+        """Each class that is a kind of another, with that other."""
+        return self.recipe.model.lookalikes_among(self.classes)
 
 
 def file_of(run: Path) -> Path:

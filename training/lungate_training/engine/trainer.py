@@ -21,7 +21,7 @@ from torch.utils.data import DataLoader, Dataset
 from lungate.errors import LungateError
 from lungate.machine import cores, keep_freed_memory
 from lungate.progress import track
-from lungate_training.data.films import count, digest
+from lungate_training.data.films import Film, count, digest
 from lungate_training.engine import checkpoint, stopping
 from lungate_training.engine.recipe import Recipe
 from lungate_training.models.base import Lessons, Material, Model
@@ -55,6 +55,7 @@ def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Pat
             segmenter_checksum=checkpoint.checksum_of(material.segmenter if recipe.crops else None),
             init_checksum=checkpoint.checksum_of(material.init),
             processes=accelerator.num_processes,
+            fingerprints=_fingerprints(films, material.init, material.segmenter if recipe.crops else None),
         )
         if _is_finished(run, record):
             log.info("%s is already trained", run)
@@ -194,13 +195,24 @@ def _with_inherited(films: dict[str, dict[str, int]], init: Path | None) -> dict
     return {source: earlier.get(source, {}) | films.get(source, {}) for source in earlier | films}
 
 
+def _fingerprints(films: list[Film], init: Path | None, segmenter: Path | None) -> tuple[bytes, ...] | None:
+    found = [film.fingerprint for film in films] + [film.original.fingerprint for film in films if film.original]
+    if init:
+        if (inherited := checkpoint.read_record(init).fingerprints) is None:
+            return None
+        found += inherited
+    if segmenter and segmenter.suffix != ".onnx":
+        found += checkpoint.read_record(segmenter).fingerprints or ()
+    return tuple(found)
+
+
 def _is_finished(run: Path, record: checkpoint.Record) -> bool:
     """Claim the folder for this run. Another run's work there is never overwritten or built on."""
     run.mkdir(parents=True, exist_ok=True)
     claim, finished = run / "run.json", (run / checkpoint.FILE).exists()
     if finished or any(run.glob("step-*")):
         earlier = checkpoint.read_record(run) if finished else checkpoint.Record.model_validate_json(claim.read_bytes())
-        if differing := [name for name, value in record if value != getattr(earlier, name)]:
+        if differing := [name for name, value in record if name != "fingerprints" and value != getattr(earlier, name)]:
             raise LungateError(f"{run} holds a run that differs in {', '.join(differing)}: choose another --out")
     else:
         (run / stopping.FILE).unlink(missing_ok=True)

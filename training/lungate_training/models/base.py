@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from lungate.arrays import Array
+from lungate.releases.model import Input, Output
 from lungate_training.data.films import Film
 
 Batch = dict[str, Array]
@@ -18,6 +19,24 @@ Batch = dict[str, Array]
 
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class ModelConfig(Config):
+    """The settings of one kind of model, and what a release needs to know of it."""
+
+    size: int  # of its square input
+
+    @property
+    def input(self) -> Input:
+        raise NotImplementedError
+
+    def outputs(self, classes: Sequence[str]) -> dict[str, Output]:
+        """By tensor name, in the order of the network's `forward`. A model that is not served has none."""
+        return {}
+
+    def lookalikes_among(self, classes: Sequence[str]) -> dict[str, str]:
+        """Each class that is a kind of another, with that other."""
+        return {}
 
 
 @dataclass(frozen=True)

@@ -14,18 +14,18 @@ from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.pipeline.lungs import CROP
 from lungate.pipeline.preprocess import normalise
-from lungate.releases.model import Input, Reads
+from lungate.releases.model import Input, Output, Reads, Role
 from lungate_training.data import augment
 from lungate_training.data.contrasts import log_priors, with_contrast
 from lungate_training.data.crops import views
 from lungate_training.data.films import Film
 from lungate_training.models.backbones import Backbone
-from lungate_training.models.base import Batch, Config, Lessons, Material, Model, balanced, stack
+from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig, balanced, stack
 from lungate_training.models.blocks import shapes
 from lungate_training.models.heads import DenseHead, LinearHead
 
 
-class ClassifierConfig(Config):
+class ClassifierConfig(ModelConfig):
     kind: Literal["classifier"] = "classifier"
     backbone: Backbone
     reads: Reads = "lungs"
@@ -46,18 +46,29 @@ class ClassifierConfig(Config):
     augmentation: Literal["scanner", "flips", "24-fold", "none"] = "scanner"  # the third is for lookalikes alone
     retone: float = 1.5  # how far "scanner" varies the look of a film
 
+    @property
+    def input(self) -> Input:
+        return Input(reads=self.reads, size=(self.size, self.size), normalisation="tanh")
+
+    def outputs(self, classes: Sequence[str]) -> dict[str, Output]:
+        return {
+            "logits": Output(role=Role.CLASS_LOGITS, labels=tuple(classes)),
+            "activation": Output(role=Role.ACTIVATION_MAP, labels=tuple(classes)),
+            "features": Output(role=Role.FEATURES),
+        }
+
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Classifier":
         return Classifier(self, classes, pretrained)
 
     def lookalikes_among(self, classes: Sequence[str]) -> dict[str, str]:
         return {kind: parent for kind, parent in self.lookalikes.items() if kind in classes and parent in classes}
 
-    def outputs(self, classes: Sequence[str]) -> dict[str, int]:
+    def head_indices(self, classes: Sequence[str]) -> dict[str, int]:
         """Which of the head's outputs each learned class has."""
         return {name: at for at, group in enumerate(self.learns or classes) for name in group.split("+")}
 
     def lessons(self, material: Material) -> Lessons:
-        outputs, lookalikes = self.outputs(material.classes), self.lookalikes_among(material.classes)
+        outputs, lookalikes = self.head_indices(material.classes), self.lookalikes_among(material.classes)
         if len(set(outputs.values())) < 2:
             raise LungateError(f"a classifier needs two classes, and has only {'+'.join(outputs)} to learn")
         blind = self.blind_to_lookalikes and len(outputs) - len(lookalikes) > 1
@@ -81,7 +92,7 @@ class Classifier(Model):
 
     def __init__(self, config: ClassifierConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
-        self.config, self.outputs = config, config.outputs(classes)
+        self.config, self.outputs = config, config.head_indices(classes)
         count = max(self.outputs.values()) + 1
         self.backbone = config.backbone.build(pretrained=pretrained)
         own, last = vars(self.backbone).pop("dense", []), shapes(self.backbone, config.size)[-1]
@@ -128,7 +139,7 @@ class Classifier(Model):
 class _Batches:
     def __init__(self, config: ClassifierConfig, films: Sequence[Film], material: Material) -> None:
         self.config, self.views = config, views(films, config.reads, config.size, material.segmenter)
-        outputs = config.outputs(material.classes)
+        outputs = config.head_indices(material.classes)
         count = max(outputs.values()) + 1
         self.labels = np.array([outputs[film.label] for film in films])
         scarce = config.lookalikes if config.augmentation == "24-fold" else ()

@@ -14,15 +14,16 @@ from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE
+from lungate.releases.model import Input
 from lungate_training.data.films import Film
-from lungate_training.models.base import Batch, Config, Lessons, Material, Model
+from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig
 from lungate_training.models.blocks import as_in_dcgan, unmoved
 
 CYCLE_WEIGHT, IDENTITY_WEIGHT = 10.0, 0.5
 Design = Literal["unet-128", "unet-256", "resnet-6", "resnet-9"]
 
 
-class CycleganConfig(Config):
+class CycleganConfig(ModelConfig):
     kind: Literal["cyclegan"] = "cyclegan"
     pair: tuple[str, str] = ("normal", "covid")
     generator: Design = "resnet-9"
@@ -34,6 +35,10 @@ class CycleganConfig(Config):
         if self.generator.startswith("unet") and self.size % (least := int(self.generator[-3:])):
             raise ValueError(f"the size of a {self.generator} must be a multiple of {least}")
         return self
+
+    @property
+    def input(self) -> Input:
+        return Input(reads="film", size=(self.size, self.size), normalisation="fixed", mean=(0.5,), std=(0.5,))
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Cyclegan":
         return Cyclegan(self)

@@ -16,15 +16,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lungate.errors import LungateError
-from lungate.releases.model import Reads
+from lungate.releases.model import Input, Output, Reads, Role
 from lungate_training.data.crops import images_of
-from lungate_training.models.base import Batch, Config, Lessons, Material, Model
+from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig
 from lungate_training.models.blocks import Inception, as_in_dcgan, conv, unmoved
 
 FEATURE_WEIGHT = 0.2
 
 
-class RandganConfig(Config):
+class RandganConfig(ModelConfig):
     kind: Literal["randgan"] = "randgan"
     label: str
     randomised: bool = True  # inception and residual blocks, and real films' codes beside the noise
@@ -36,6 +36,16 @@ class RandganConfig(Config):
     children: bool = False
     judge_rate: float = Field(1, gt=0)  # times the learning rate
     adversarial_share: float = Field(0.65, gt=0, lt=1)  # of the steps; the rest train the encoder
+
+    @property
+    def input(self) -> Input:
+        return Input(reads=self.reads, size=(self.size, self.size), normalisation="tanh")
+
+    def outputs(self, classes: Sequence[str]) -> dict[str, Output]:
+        return {
+            "score": Output(role=Role.ANOMALY_SCORE, labels=(self.label,)),
+            "residual": Output(role=Role.RESIDUAL_MAP),
+        }
 
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Randgan":
         return Randgan(self)
