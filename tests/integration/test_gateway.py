@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from dataclasses import replace
+from urllib.error import HTTPError
 
 import grpc
 import numpy as np
@@ -85,6 +86,12 @@ def test_health_and_probes(gateway):
     with open_channel(gateway.address, None) as channel:
         assert health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()).status == 1
     assert fetch(f"http://127.0.0.1:{gateway.metrics_port}/readyz") == b"ok\n"
+
+
+@pytest.mark.parametrize("path", ["/ready", "/health", "/readyz/", "/"])
+def test_a_mistyped_probe_fails(gateway, path):
+    with pytest.raises(HTTPError, match="404"):
+        fetch(f"http://127.0.0.1:{gateway.metrics_port}{path}")
 
 
 def test_each_film_is_counted_and_audited(gateway, client, film):

@@ -27,11 +27,17 @@ def serve_probes(host: str, port: int, registry: CollectorRegistry, ready: Calla
     metrics = make_wsgi_app(registry)
 
     def application(environment: dict[str, Any], start: Any) -> Iterable[bytes]:
-        if environment["PATH_INFO"] not in ("/healthz", "/readyz"):
+        path = environment["PATH_INFO"]
+        if path == "/metrics":
             return metrics(environment, start)
-        well = environment["PATH_INFO"] == "/healthz" or ready()
-        start("200 OK" if well else "503 Service Unavailable", [("Content-Type", "text/plain")])
-        return [b"ok\n" if well else b"not ready\n"]
+        if path not in ("/healthz", "/readyz"):  # a probe with a mistyped path must not pass
+            status, text = "404 Not Found", b"the paths are /metrics, /healthz and /readyz\n"
+        elif path == "/readyz" and not ready():
+            status, text = "503 Service Unavailable", b"not ready\n"
+        else:
+            status, text = "200 OK", b"ok\n"
+        start(status, [("Content-Type", "text/plain")])
+        return [text]
 
     class Server(ThreadingWSGIServer):
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
