@@ -7,13 +7,56 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import click
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, TomlConfigSettingsSource
 
 from lungate.errors import LungateError, explain
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+class _TomlFile(TomlConfigSettingsSource):
+    """Its keys may be spelled as the flags are, and it may start with the byte order mark that Windows adds."""
+
+    def _read_file(self, file_path: Any) -> dict[str, Any]:
+        try:
+            table = tomllib.loads(file_path.read_text("utf-8-sig"))
+        except ValueError as error:
+            raise LungateError(f"{file_path} is no TOML file: {error}") from error
+        return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        env_ignore_empty=True,
+        enable_decoding=False,  # a list in a variable has commas, and is not JSON
+    )
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: Any,
+        env_settings: Any,
+        dotenv_settings: Any,
+        file_secret_settings: Any,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        """In order of rank."""
+        prefix = env_settings.env_prefix
+        if not prefix:  # made in code, where a shell's HOST or PORT must not count
+            return (init_settings,)
+        config = init_settings.init_kwargs.pop("config")
+        file_settings = _TomlFile(settings_cls, config)
+        # pydantic-settings would pass over a mistyped variable in silence.
+        unknown = [f"{key} in {config}" for key in file_settings.toml_data if key not in cls.model_fields]
+        for variable in os.environ:
+            if variable.startswith(prefix) and variable.removeprefix(prefix).lower() not in cls.model_fields:
+                unknown.append(variable)
+        if unknown:
+            raise LungateError(f"there is no such setting: {', '.join(unknown)}")
+        return init_settings, env_settings, file_settings
 
 
 def _split(value: Any) -> Any:
@@ -28,36 +71,31 @@ S = TypeVar("S", bound=Settings)
 
 
 def load(kind: type[S], prefix: str, config: Path | None, flags: dict[str, Any]) -> S:
-    values: dict[str, Any] = {}
-    if config:
-        try:
-            values = {
-                key.replace("-", "_"): value for key, value in tomllib.loads(config.read_text("utf-8-sig")).items()
-            }
-        except ValueError as error:
-            raise LungateError(f"{config} is no TOML file: {error}") from error
-    environment = {
-        key.removeprefix(prefix).lower(): value for key, value in os.environ.items() if key.startswith(prefix)
-    }
-    unknown = [f"{key} in {config}" for key in values if key not in kind.model_fields]
-    unknown += [prefix + key.upper() for key in environment if key not in kind.model_fields]
-    if unknown:
-        raise LungateError(f"there is no such setting: {', '.join(unknown)}")
-    values |= {key: value for key, value in environment.items() if value}
+    given = {name: value for name, value in flags.items() if value is not None}
+    arguments: dict[str, Any] = {"_env_prefix": prefix, "config": config, **given}
     try:
-        return kind.model_validate(values | {key: value for key, value in flags.items() if value is not None})
+        return kind(**arguments)
     except ValidationError as error:
         raise LungateError(explain(error)) from error
 
 
 def options(kind: type[Settings]) -> list[click.Parameter]:
-    config = click.Path(exists=True, dir_okay=False, path_type=Path)
-    found: list[click.Parameter] = [click.Option(["--config"], type=config, help="A TOML file of these settings.")]
-    for name, field in kind.model_fields.items():
-        shown = "" if field.is_required() or field.default in (None, "", ()) else f" [default: {field.default}]"
-        metavar = "PATH" if "Path" in str(field) else "N" if isinstance(field.default, int | float) else "TEXT"
-        found.append(click.Option([f"--{name.replace('_', '-')}"], metavar=metavar, help=f"{field.description}{shown}"))
-    return found
+    file = click.Path(exists=True, dir_okay=False, path_type=Path)
+    config = click.Option(["--config"], type=file, help="A TOML file of these settings.")
+    return [config, *(_option(name, field) for name, field in kind.model_fields.items())]
+
+
+def _option(name: str, field: FieldInfo) -> click.Option:
+    text = field.description
+    if not field.is_required() and field.default not in (None, "", ()):
+        text = f"{text} [default: {field.default}]"
+    if "Path" in str(field):
+        metavar = "PATH"
+    elif isinstance(field.default, int | float):
+        metavar = "N"
+    else:
+        metavar = "TEXT"
+    return click.Option([f"--{name.replace('_', '-')}"], metavar=metavar, help=text)
 
 
 def settings_command(kind: type[S], prefix: str) -> Callable[[Callable[[S], None]], click.Group]:

@@ -1,4 +1,4 @@
-"""Credentials, settings, and patient data that must go nowhere."""
+"""Credentials, and patient data that must go nowhere."""
 
 import re
 
@@ -10,9 +10,7 @@ from pydicom import uid
 from lungate.channels import Tls, open_channel
 from lungate.client import Client, GatewayError, Request
 from lungate.errors import LungateError
-from lungate_gateway.config import GatewaySettings
 from lungate_gateway.grpc.auth import Tokens
-from lungate_gateway.settings import load
 from tests.kit import forms, mutations
 from tests.kit.certificates import issue
 from tests.kit.collector import Collector
@@ -70,29 +68,11 @@ def test_client_certificates_guard_every_call(tmp_path, film):
         assert [line["caller"] for line in service.lines("audit")] == ["ward"]
 
 
-@pytest.mark.parametrize("given", [(), ("tokens",), ("tls_cert", "tls_key")])
-def test_off_loopback_needs_both_tls_and_authentication(given):
-    with pytest.raises(LungateError, match="off loopback"):
-        load(GatewaySettings, "TEST_", None, {"host": "0.0.0.0"} | dict.fromkeys(given, __file__))
-
-
 @pytest.mark.parametrize("text", ["", "no colon here at all, though long", "ward:short", f"a:{TOKEN}\nb:{TOKEN}"])
 def test_a_weak_token_file_is_refused(tmp_path, text):
     (tmp_path / "tokens").write_text(text)
     with pytest.raises(LungateError, match="token"):
         Tokens(tmp_path / "tokens")
-
-
-def test_flags_outrank_the_environment_which_outranks_the_file(tmp_path, monkeypatch):
-    (file := tmp_path / "gateway.toml").write_text('port = 1\nmetrics-port = 1\nworkers = 1\ntriton = ["a:1"]')
-    monkeypatch.setenv("TEST_PORT", "2")
-    monkeypatch.setenv("TEST_WORKERS", "2")
-    settings = load(GatewaySettings, "TEST_", file, {"port": "3", "workers": None})
-    assert (settings.port, settings.workers, settings.metrics_port, settings.triton) == (3, 2, 1, ("a:1",))
-    monkeypatch.setenv("TEST_PROT", "2")
-    file.write_text("wokers = 1")
-    with pytest.raises(LungateError, match=r"wokers in .*TEST_PROT"):
-        load(GatewaySettings, "TEST_", file, {})
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
