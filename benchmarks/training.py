@@ -10,8 +10,8 @@ from lungate.commands.options import data_option
 from lungate_training.data.crops import usual_segmenter
 from lungate_training.data.films import load_films
 from lungate_training.engine import trainer
-from lungate_training.models.base import Material
-from lungate_training.recipes import make
+from lungate_training.models.base import TrainingSet
+from lungate_training.models.registry import make
 
 
 @click.command(help=__doc__)
@@ -19,15 +19,15 @@ from lungate_training.recipes import make
 @click.option("--steps", default=8, help="In each of five turns.")
 def main(data, steps):
     films, accelerator = [film for film in load_films(data) if film.split == "train"], trainer.start()
-    material = Material(films, tuple(sorted({film.label for film in films})), (), usual_segmenter(Path("runs")))
+    training_set = TrainingSet(films, tuple(sorted({film.label for film in films})), (), usual_segmenter(Path("runs")))
     for recipe in (make(name, quick=True) for name in ("lung-unet", "resnet18", "mobilenet", "randgan-normal")):
-        model, lessons = recipe.model.build(material.classes), recipe.model.lessons(material)
+        model, lessons = recipe.model.build(training_set.classes), recipe.model.lessons(training_set)
         objective, optimiser = accelerator.prepare(trainer.Objective(model), trainer.make_optimiser(recipe, model))
 
         def rate(batches, objective=objective, optimiser=optimiser, size=recipe.batch_size):
             started = time.perf_counter()
             for batch in batches:
-                trainer.learn(accelerator, objective, optimiser, batch, 0)
+                trainer.train_step(accelerator, objective, optimiser, batch, 0)
             return steps * size / (time.perf_counter() - started)
 
         fixed = next(iter(trainer.batches(recipe, lessons, range(1), accelerator)))

@@ -21,8 +21,8 @@ from lungate_training.data.crops import images_of, standardise
 from lungate_training.data.films import Film
 from lungate_training.engine import checkpoint
 from lungate_training.evaluation.cases import check_labels, screen_films
-from lungate_training.models.classifier import ClassifierConfig
-from lungate_training.models.randgan import RandganConfig
+from lungate_training.models.classifier.network import ClassifierConfig
+from lungate_training.models.randgan.network import RandganConfig
 
 log = logging.getLogger(__name__)
 _PARITY_FILMS = 16

@@ -17,10 +17,10 @@ from lungate_training.data import augment
 from lungate_training.data.crops import standardise, usual_segmenter
 from lungate_training.data.films import load_films
 from lungate_training.engine import checkpoint, stopping, trainer
-from lungate_training.models.base import Material
-from lungate_training.models.cyclegan import patchgan
+from lungate_training.models.base import TrainingSet
+from lungate_training.models.cyclegan.network import patchgan
 from lungate_training.models.heads import DenseHead
-from lungate_training.recipes import RECIPES, make
+from lungate_training.models.registry import RECIPES, make
 from tests.kit import phantoms
 
 CLASSES = ("covid", "normal", "other", "pneumonia")
@@ -28,40 +28,40 @@ SAME_NETWORK = {"whole-film", "inception-unet-transfer", "randgan-pneumonia", "a
 
 
 @pytest.fixture(scope="module")
-def material(tmp_path_factory):
+def training_set(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     films = load_films(phantoms.write_data(folder, patients=12, labels=CLASSES))
-    return Material(films, CLASSES, segmenter=usual_segmenter(folder))
+    return TrainingSet(films, CLASSES, segmenter=usual_segmenter(folder))
 
 
-def batch_of(recipe, material, count=3):
-    batch = recipe.model.lessons(material).batch(np.random.default_rng(0), count)
+def batch_of(recipe, training_set, count=3):
+    batch = recipe.model.lessons(training_set).batch(np.random.default_rng(0), count)
     return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
 @pytest.mark.parametrize("name", [name for name in RECIPES if name not in SAME_NETWORK])
-def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, material, tmp_path):
+def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, training_set, tmp_path):
     torch.manual_seed(0)
     recipe, accelerator = make(name, quick=True), trainer.start()
     model = recipe.model.build(CLASSES)
-    model.learn_all_but(recipe.frozen)
+    model.freeze(recipe.frozen)
     before = [weight.clone() for weight in model.parameters() if weight.requires_grad]
     objective, optimiser = accelerator.prepare(trainer.Objective(model), trainer.make_optimiser(recipe, model))
-    losses = trainer.learn(accelerator, objective, optimiser, batch_of(recipe, material), 0)
+    losses = trainer.train_step(accelerator, objective, optimiser, batch_of(recipe, training_set), 0)
     assert all(loss.isfinite() for loss in losses.values())
     assert not all(map(torch.equal, before, (weight for weight in model.parameters() if weight.requires_grad)))
 
     model.to(memory_format=torch.contiguous_format).cpu()
     (file := tmp_path / "model.onnx").write_bytes(to_onnx(model, recipe.model.size).SerializeToString())
-    images = [np.tanh(standardise(film.image().pixels, recipe.model.size)) for film in material.films[:3]]
+    images = [np.tanh(standardise(film.image().pixels, recipe.model.size)) for film in training_set.films[:3]]
     check_parity(name, model, file, np.stack(images))
     file.unlink()
 
 
 @pytest.mark.parametrize("name", ["lung-unet", "resnet18", "model-a", "randgan-normal", "cyclegan-resnet-6"])
-def test_each_kind_takes_a_step_in_bfloat16(name, material):
+def test_each_kind_takes_a_step_in_bfloat16(name, training_set):
     recipe = make(name, quick=True)
-    model, batch = recipe.model.build(CLASSES), batch_of(recipe, material, 2)
+    model, batch = recipe.model.build(CLASSES), batch_of(recipe, training_set, 2)
     with torch.autocast("cpu", torch.bfloat16):
         loss = sum(model.losses(batch, 0).values())
     loss.backward()
@@ -99,7 +99,7 @@ def test_full_scale_networks_have_their_published_sizes(name, millions):
 def test_only_the_layers_that_the_paper_trains_learn(name, learning):
     with torch.device("meta"):
         model = make(name).model.build(CLASSES)
-    model.learn_all_but(make(name).frozen)
+    model.freeze(make(name).frozen)
     assert {key.rpartition(".")[0] for key, weight in model.named_parameters() if weight.requires_grad} == learning
     assert not any(layer.training for layer in model.modules() if isinstance(layer, nn.BatchNorm2d))
 
@@ -135,18 +135,18 @@ def test_merged_and_unlearned_classes_still_get_logits():
     torch.testing.assert_close(model(image)[0][0], torch.stack([covid, rest, (covid + rest) / 2, rest]))
 
 
-def test_class_weights_make_each_class_count_the_same(material):
-    batch = batch_of(make("vgg16-covid", True), material, 40)  # twelve COVID films and twenty-four others
+def test_class_weights_make_each_class_count_the_same(training_set):
+    batch = batch_of(make("vgg16-covid", True), training_set, 40)  # twelve COVID films and twenty-four others
     assert set(zip(batch["label"].tolist(), batch["weight"].tolist(), strict=True)) == {(0, 1.5), (1, 0.75)}
 
 
-def test_with_masks_of_one_style_the_served_channel_learns_them_too(material):
-    films = [replace(film, mask_style="without_heart") for film in material.films]
-    assert set(batch_of(make("unet", True), replace(material, films=films), 16)["style"].tolist()) == {0, 1}
+def test_with_masks_of_one_style_the_served_channel_learns_them_too(training_set):
+    films = [replace(film, mask_style="without_heart") for film in training_set.films]
+    assert set(batch_of(make("unet", True), replace(training_set, films=films), 16)["style"].tolist()) == {0, 1}
 
 
-def test_covid_films_alone_have_24_forms(material):
-    lessons = make("model-a", True).model.lessons(material)
+def test_covid_films_alone_have_24_forms(training_set):
+    lessons = make("model-a", True).model.lessons(training_set)
     assert lessons.epoch == 12 * 24 + 12 + 12  # the paper's 473 films become its 11,352 likewise
     grey, kinds = np.full((64, 64), 0.5, np.float32), set()
     for copy in range(24):
@@ -163,16 +163,16 @@ def test_the_learning_rate_halves_every_ten_of_fifty_epochs():
 
 
 @given(st.integers(0, 2**32 - 1))
-def test_early_stopping_holds_back_whole_patients_of_every_class(material, seed):
+def test_early_stopping_holds_back_whole_patients_of_every_class(training_set, seed):
     rng = np.random.default_rng(seed)
-    films = [film for film in material.films if rng.random() < 0.9]
-    learned, watched = stopping.hold_back(Material(films, CLASSES))
+    films = [film for film in training_set.films if rng.random() < 0.9]
+    learned, watched = stopping.hold_back(TrainingSet(films, CLASSES))
     assert not {film.group for film in learned.films} & {film.group for film in watched.films}
     assert len(learned.films) + len(watched.films) == len(films)
     assert {film.label for film in watched.films} == {film.label for film in learned.films} == set(CLASSES)
 
 
-def test_early_stopping_waits_five_epochs_and_keeps_the_best_weights(material, tmp_path, monkeypatch):
+def test_early_stopping_waits_five_epochs_and_keeps_the_best_weights(training_set, tmp_path, monkeypatch):
     losses, seen, accelerator = iter([3, 1, 2, 2, 2, 2, 2, 0]), [], trainer.start()
 
     def measured(self, *_):
@@ -180,7 +180,7 @@ def test_early_stopping_waits_five_epochs_and_keeps_the_best_weights(material, t
         return next(losses)
 
     monkeypatch.setattr(stopping.Stopper, "_loss", measured)
-    trainer.train(accelerator, make("model-a", True, ["steps=20", "batch_size=4"]), material, tmp_path)
+    trainer.train(accelerator, make("model-a", True, ["steps=20", "batch_size=4"]), training_set, tmp_path)
     assert len(seen) == 7
     assert torch.equal(checkpoint.load(tmp_path)[0].head.last.bias, seen[1])
     assert not torch.equal(seen[1], seen[-1])

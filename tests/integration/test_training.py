@@ -19,9 +19,9 @@ from lungate_export.building import Ensemble
 from lungate_export.onnx.from_pytorch import check_parity
 from lungate_training.data.films import load_films
 from lungate_training.engine import checkpoint, trainer
-from lungate_training.models.base import Material
-from lungate_training.models.randgan import RandganConfig
-from lungate_training.recipes import make
+from lungate_training.models.base import TrainingSet
+from lungate_training.models.randgan.network import RandganConfig
+from lungate_training.models.registry import make
 from tests.kit import films, forms, phantoms
 from tests.kit.processes import Service, free_port, lungate, run
 
@@ -69,8 +69,10 @@ def repository(runs, manifest, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def material(manifest, runs):
-    return Material([film for film in load_films(manifest) if film.split == "train"], CLASSES, (), runs / "lung-unet")
+def training_set(manifest, runs):
+    return TrainingSet(
+        [film for film in load_films(manifest) if film.split == "train"], CLASSES, (), runs / "lung-unet"
+    )
 
 
 def test_train_export_serve_screen(repository):
@@ -131,11 +133,11 @@ def test_a_papers_segmenter_joins_a_release(repository, manifest, tmp_path):
     assert (ours.segmenter.name, ours.classifiers[0].sha256) == ("unet", theirs.classifiers[0].sha256)
 
 
-def test_checkpoints_record_their_recipe_and_only_training_films(runs, material, repository):
+def test_checkpoints_record_their_recipe_and_only_training_films(runs, training_set, repository):
     record = checkpoint.read_record(runs / "randgan-normal")
     assert record.recipe == make("randgan-normal", True, TINY["randgan-normal"])
-    assert record.films == {"local": {"normal": sum(film.label == "normal" for film in material.films)}}
-    assert sum(repository.release().calibration.films["local"].values()) < 120 - len(material.films)
+    assert record.films == {"local": {"normal": sum(film.label == "normal" for film in training_set.films)}}
+    assert sum(repository.release().calibration.films["local"].values()) < 120 - len(training_set.films)
 
 
 def test_the_repository_is_a_standard_triton_one(repository):
@@ -163,9 +165,9 @@ def test_a_gan_of_the_target_cannot_join_a_release(runs):
 
 
 @pytest.mark.parametrize("name", ["resnet18", "randgan-normal"])
-def test_an_interrupted_run_resumes_to_the_same_weights(name, material, tmp_path, monkeypatch):
+def test_an_interrupted_run_resumes_to_the_same_weights(name, training_set, tmp_path, monkeypatch):
     recipe, save = make(name, True, [*TINY[name], "steps=20"]), trainer._save_state
-    trainer.train(trainer.start(), recipe, material, tmp_path / "whole")
+    trainer.train(trainer.start(), recipe, training_set, tmp_path / "whole")
 
     def interrupt(*arguments):
         save(*arguments)
@@ -173,11 +175,11 @@ def test_an_interrupted_run_resumes_to_the_same_weights(name, material, tmp_path
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(trainer, "_save_state", interrupt)
-        trainer.train(trainer.start(), recipe, material, tmp_path / "broken", save_every=0)
+        trainer.train(trainer.start(), recipe, training_set, tmp_path / "broken", save_every=0)
     assert (tmp_path / "broken/step-10").exists()
     with pytest.raises(LungateError, match="differs in recipe"):
-        trainer.train(trainer.start(), recipe.changed(["seed=1"]), material, tmp_path / "broken")
-    trainer.train(trainer.start(), recipe, material, tmp_path / "broken")
+        trainer.train(trainer.start(), recipe.changed(["seed=1"]), training_set, tmp_path / "broken")
+    trainer.train(trainer.start(), recipe, training_set, tmp_path / "broken")
     torch.testing.assert_close(
         *(safetensors.torch.load_file(tmp_path / run / checkpoint.FILE) for run in ("whole", "broken"))
     )

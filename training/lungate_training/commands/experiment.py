@@ -10,8 +10,8 @@ from lungate_training.commands.train import quick_option
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.tables import markdown
 from lungate_training.experiments import cyclegan, database_bias, four_cnns, randgan, xraycovidetector
-from lungate_training.experiments.lab import Lab
-from lungate_training.recipes import RECIPES
+from lungate_training.experiments.experiment import Experiment
+from lungate_training.models.registry import RECIPES
 
 PAPERS = {
     "four-cnns": four_cnns.run,
@@ -36,8 +36,8 @@ def command(paper: str, data: Path, unseen: str, quick: bool, out: Path | None, 
             raise click.UsageError(f"--set {setting} must start with a recipe and a colon, as in 'alexnet:' or '*:'.")
     out = out or Path("runs", paper)
     sources = [source.strip() for source in unseen.split(",") if source.strip()]
-    lab, texts = Lab(load_films(data), sources, out, quick, settings), []
-    for table in PAPERS[paper](lab):
+    experiment, texts = Experiment(load_films(data), sources, out, quick, settings), []
+    for table in PAPERS[paper](experiment):
         texts.append(markdown(table))
         click.echo(texts[-1])
     (out / "figures.md").write_text("\n".join(texts), encoding="utf-8")

@@ -7,7 +7,7 @@ import click
 from lungate.commands.options import EXISTING, FOLDER, data_option
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
-from lungate_training.synthetic import synthesise
+from lungate_training.engine.synthesis import synthesise
 
 
 @click.command()

@@ -11,8 +11,8 @@ from lungate_training.data.crops import usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
 from lungate_training.engine import trainer
-from lungate_training.recipes import RECIPES, make
-from lungate_training.synthetic import load_synthetic
+from lungate_training.engine.synthesis import load_synthetic
+from lungate_training.models.registry import RECIPES, make
 
 log = logging.getLogger(__name__)
 quick_option = click.option("--quick", is_flag=True, help="A scale that fits two cores, in place of the paper's own.")
@@ -70,10 +70,10 @@ def command(
         logging.disable(logging.WARNING)
     with accelerator.main_process_first():
         films = load_films(data)
-        material = recipe.choose(films)
-        material = replace(
-            material,
-            films=[*material.films, *(load_synthetic(synthetic, material.films) if synthetic else ())],
+        training_set = recipe.choose(films)
+        training_set = replace(
+            training_set,
+            films=[*training_set.films, *(load_synthetic(synthetic, training_set.films) if synthetic else ())],
             not_frontal=training_films(load_films(not_frontal)) if not_frontal else (),
             segmenter=segmenter or usual_segmenter(out.parent) if recipe.crops else None,
             init=init,
@@ -81,5 +81,5 @@ def command(
     for film in films:
         if film.refusal:
             log.warning("Left out %s: %s", film.where, film.refusal)
-    trainer.train(accelerator, recipe, material, out)
+    trainer.train(accelerator, recipe, training_set, out)
     accelerator.end_training()

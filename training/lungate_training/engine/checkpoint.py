@@ -11,8 +11,8 @@ from lungate.errors import LungateError, explain
 from lungate.files import checksum, write_atomically
 from lungate.releases.model import Output
 from lungate.releases.stored import Fingerprints
-from lungate_training.engine.recipe import Recipe
 from lungate_training.models.base import Config, Model
+from lungate_training.models.recipe import Recipe
 
 FILE = "model.safetensors"
 

@@ -12,21 +12,21 @@ from accelerate import Accelerator
 from lungate.errors import LungateError
 from lungate_training.data.films import patient_hash
 from lungate_training.engine import checkpoint
-from lungate_training.models.base import Lessons, Material, Model
+from lungate_training.models.base import Lessons, Model, TrainingSet
 
 FILE = "best.safetensors"
 
 
-def hold_back(material: Material) -> tuple[Material, Material]:
+def hold_back(data: TrainingSet) -> tuple[TrainingSet, TrainingSet]:
     """What is learned from, and what is watched. Each class is in both."""
     held: set[str] = set()
-    for label in {film.label for film in material.films}:
-        patients = sorted({film.group for film in material.films if film.label == label}, key=patient_hash)
+    for label in {film.label for film in data.films}:
+        patients = sorted({film.group for film in data.films if film.label == label}, key=patient_hash)
         if len(patients) < 2:
             raise LungateError(f"early stopping needs two patients with {label}: add films, or --set patience=0")
         held.update(patients[::10])
-    learned, watched = ([film for film in material.films if (film.group in held) == side] for side in (False, True))
-    return replace(material, films=learned), replace(material, films=watched)
+    learned, watched = ([film for film in data.films if (film.group in held) == side] for side in (False, True))
+    return replace(data, films=learned), replace(data, films=watched)
 
 
 class Stopper:

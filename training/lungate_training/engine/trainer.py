@@ -23,8 +23,8 @@ from lungate.machine import cores, keep_freed_memory
 from lungate.progress import track
 from lungate_training.data.films import Film, count, digest
 from lungate_training.engine import checkpoint, stopping
-from lungate_training.engine.recipe import Recipe
-from lungate_training.models.base import Lessons, Material, Model
+from lungate_training.models.base import Lessons, Model, TrainingSet
+from lungate_training.models.recipe import Recipe
 
 log = logging.getLogger(__name__)
 
@@ -41,28 +41,28 @@ def start() -> Accelerator:
     return Accelerator(cpu=not cuda, mixed_precision="bf16" if native else "no", kwargs_handlers=[phases])
 
 
-def train(accelerator: Accelerator, recipe: Recipe, material: Material, run: Path, *, save_every: float = 60) -> None:
+def train(accelerator: Accelerator, recipe: Recipe, data: TrainingSet, run: Path, *, save_every: float = 60) -> None:
     """Train into the folder `run`, going on from where an earlier call was interrupted."""
     set_seed(recipe.seed)
     with accelerator.main_process_first():  # it fills the caches
-        lessons, *watched = map(recipe.model.lessons, stopping.hold_back(material) if recipe.patience else [material])
+        lessons, *watched = map(recipe.model.lessons, stopping.hold_back(data) if recipe.patience else [data])
         films = [film for each in (lessons, *watched) for film in each.films]
         record = checkpoint.Record(
             recipe=recipe,
-            classes=material.classes,
-            films=_with_inherited(count(films), material.init),
+            classes=data.classes,
+            films=_with_inherited(count(films), data.init),
             data_digest=digest(films),
-            segmenter_checksum=checkpoint.checksum_of(material.segmenter if recipe.crops else None),
-            init_checksum=checkpoint.checksum_of(material.init),
+            segmenter_checksum=checkpoint.checksum_of(data.segmenter if recipe.crops else None),
+            init_checksum=checkpoint.checksum_of(data.init),
             processes=accelerator.num_processes,
-            fingerprints=_fingerprints(films, material.init, material.segmenter if recipe.crops else None),
+            fingerprints=_fingerprints(films, data.init, data.segmenter if recipe.crops else None),
         )
         if _is_finished(run, record):
             log.info("%s is already trained", run)
             return
-        model = recipe.model.build(material.classes, pretrained=not material.init)
-        if material.init:
-            checkpoint.start_from(material.init, model)
+        model = recipe.model.build(data.classes, pretrained=not data.init)
+        if data.init:
+            checkpoint.start_from(data.init, model)
     stopper = stopping.Stopper(accelerator, model, watched[0], run) if watched else None
     _fit(accelerator, recipe, model, lessons, stopper, run, save_every)
     if accelerator.is_main_process:
@@ -86,7 +86,7 @@ def _fit(
 ) -> None:
     steps = recipe.steps or recipe.epochs * math.ceil(lessons.epoch / (recipe.batch_size * accelerator.num_processes))
     epoch = max(1, steps // recipe.epochs)
-    model.learn_all_but(recipe.frozen)
+    model.freeze(recipe.frozen)
     objective, optimiser = accelerator.prepare(Objective(model), make_optimiser(recipe, model))
     rates = [group["lr"] for group in optimiser.param_groups]
     done = max((int(state.name.removeprefix("step-")) for state in run.glob("step-*")), default=0)
@@ -100,14 +100,14 @@ def _fit(
         torch.manual_seed(hash((recipe.seed, step, accelerator.process_index)))
         for group, rate in zip(optimiser.param_groups, rates, strict=True):
             group["lr"] = rate * pace(recipe.schedule, step, steps)
-        for name, loss in learn(accelerator, objective, optimiser, batch, step / steps).items():
+        for name, loss in train_step(accelerator, objective, optimiser, batch, step / steps).items():
             recent[name].append(loss)
         done = step + 1
         if stopper and done % epoch == 0:
             if stopper.epochs_since_best(done // epoch, max(8, epoch // 10), recipe.batch_size) >= recipe.patience:
                 log.info("%s stops early, with the weights of epoch %d", recipe.name, stopper.epoch)
                 break
-            model.learn_all_but(recipe.frozen)
+            model.freeze(recipe.frozen)
         if done % 10 == 0 and done < steps:
             # Every process must agree on whether to save, and clocks do not.
             due = torch.tensor(float(time.monotonic() - saved_at >= save_every), device=accelerator.device)
@@ -118,7 +118,7 @@ def _fit(
     _report(recipe, done, steps, recent)
 
 
-def learn(
+def train_step(
     accelerator: Accelerator,
     objective: nn.Module,
     optimiser: torch.optim.Optimizer,

@@ -10,12 +10,12 @@ from PIL import Image
 
 from lungate.arrays import Array
 from lungate_training.data.films import Film, patient_hash
+from lungate_training.engine.synthesis import load_synthetic, synthesise
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
-from lungate_training.experiments.lab import CLASSES, UNSEEN, Lab, Run, sample, spread
+from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, TrainedModel, sample, spread
 from lungate_training.experiments.pictures import contact_sheet
-from lungate_training.models.cyclegan import Design
-from lungate_training.synthetic import load_synthetic, synthesise
+from lungate_training.models.cyclegan.network import Design
 
 CLASSIFIER, FILMS, BEST = "densenet161", 240, "resnet-9"
 PAIRS = list(combinations(CLASSES, 2))
@@ -27,25 +27,31 @@ SEPARABILITY = {  # the paper's accuracy, for each pair
 }
 
 
-def run(lab: Lab) -> Iterator[Table]:
-    adults = [film for film in lab.training if not film.child]  # or the GANs would learn to change the patient's age
+def run(experiment: Experiment) -> Iterator[Table]:
+    adults = [
+        film for film in experiment.training if not film.child
+    ]  # or the GANs would learn to change the patient's age
     real = [film for label in CLASSES for film in sample([f for f in adults if f.label == label], FILMS)]
-    tested = [film for film in lab.split("test") if not film.child]
-    lab.recipe(CLASSIFIER).model.build(CLASSES, pretrained=True)  # missing weights stop it now, not in an hour
+    tested = [film for film in experiment.split("test") if not film.child]
+    experiment.recipe(CLASSIFIER).model.build(CLASSES, pretrained=True)  # missing weights stop it now, not in an hour
     apart, rows = [], []
-    for design in ["unet-128", BEST] if lab.quick else get_args(Design):
+    for design in ["unet-128", BEST] if experiment.quick else get_args(Design):
         made, shown = list[Film](), dict[str, list[Array]]()
         for pair, paper in zip(PAIRS, SEPARABILITY[design], strict=True):
             name = "-".join((design, *pair))
-            gan = lab.train(f"cyclegan-{design}", f"model.pair={','.join(pair)}", run=name, films=real)
-            folder = lab.out / "synthetic" / name
+            gan = experiment.train(f"cyclegan-{design}", f"model.pair={','.join(pair)}", run=name, films=real)
+            folder = experiment.out / "synthetic" / name
             shown |= _examples(synthesise(gan.folder, real, folder))
             made += (films := load_synthetic(folder, real))
-            apart.append([design, " and ".join(pair), f"{paper:.3f}", *_separability(lab, name, pair, films, tested)])
-        contact_sheet(shown, lab.out / f"generated-{design}.png")
+            apart.append(
+                [design, " and ".join(pair), f"{paper:.3f}", *_separability(experiment, name, pair, films, tested)]
+            )
+        contact_sheet(shown, experiment.out / f"generated-{design}.png")
         for percent in range(0, 101, 20) if design == BEST else [100]:
             paper_figure = "0.986" if (design, percent) == (BEST, 100) else "-"
-            rows.append([design, f"{percent}%", paper_figure, *_screening(lab, design, percent, real, made, tested)])
+            rows.append(
+                [design, f"{percent}%", paper_figure, *_screening(experiment, design, percent, real, made, tested)]
+            )
     header = ["Generator", "Classes", "Paper", "Here", "On real films"]
     yield Table("Separability: the balanced accuracy of a classifier of synthetic films", header, apart)
     header = ["Generator", "Synthetic films", "Paper", "Accuracy", "Balanced accuracy", *UNSEEN]
@@ -61,24 +67,26 @@ def _examples(originals: dict[Path, Film], count: int = 4) -> dict[str, list[Arr
     return rows
 
 
-def _separability(lab: Lab, name: str, pair: Sequence[str], made: list[Film], real: Sequence[Film]) -> list[str]:
+def _separability(
+    experiment: Experiment, name: str, pair: Sequence[str], made: list[Film], real: Sequence[Film]
+) -> list[str]:
     """This judges the generator, not a screener: its held-out films too were made from the training split."""
     held = set(sorted({film.group for film in made}, key=patient_hash)[::5])
     learned, kept = ([film for film in made if (film.group in held) == side] for side in (False, True))
-    trained = lab.train(CLASSIFIER, f"model.learns={','.join(pair)}", run=f"separability/{name}", films=learned)
+    trained = experiment.train(CLASSIFIER, f"model.learns={','.join(pair)}", run=f"separability/{name}", films=learned)
     return [f"{_figures(trained, films)['recall']:.3f}" for films in (kept, [f for f in real if f.label in pair])]
 
 
 def _screening(
-    lab: Lab, design: str, percent: int, real: list[Film], made: list[Film], tested: list[Film]
+    experiment: Experiment, design: str, percent: int, real: list[Film], made: list[Film], tested: list[Film]
 ) -> list[str]:
     found = []
-    for seed in range(2 if lab.quick else 5):
+    for seed in range(2 if experiment.quick else 5):
         films = real + sample(made, len(made) * percent // 100, seed)
-        trained = lab.train(CLASSIFIER, f"seed={seed}", run=f"{design}-{percent}/seed-{seed}", films=films)
+        trained = experiment.train(CLASSIFIER, f"seed={seed}", run=f"{design}-{percent}/seed-{seed}", films=films)
         found.append(_figures(trained, tested))
-    return [*(spread([each[key] for each in found]) for key in ("accuracy", "recall")), *lab.unseen(trained)]
+    return [*(spread([each[key] for each in found]) for key in ("accuracy", "recall")), *experiment.unseen(trained)]
 
 
-def _figures(trained: Run, films: Sequence[Film]) -> dict[str, float]:
+def _figures(trained: TrainedModel, films: Sequence[Film]) -> dict[str, float]:
     return rates.averaged(rates.confusion(*trained.answers(films)))

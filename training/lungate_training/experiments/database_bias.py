@@ -6,7 +6,7 @@ from lungate_training.data.films import Film
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
-from lungate_training.experiments.lab import CLASSES, UNSEEN, Lab, Run, with_interval
+from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, TrainedModel, with_interval
 
 SIZES = (512, 768, 1024, 1536)
 BATCHES = {"model-a": (32, 32, 32, 16), "model-b": (32, 8, 4, 2)}
@@ -24,30 +24,33 @@ VIEWS = {
 }
 
 
-def run(lab: Lab) -> Iterator[Table]:
-    main = {label: lab.main_source(label) for label in CLASSES}
+def run(experiment: Experiment) -> Iterator[Table]:
+    main = {label: experiment.main_source(label) for label in CLASSES}
 
     def sets(films: Sequence[Film]) -> dict[int, list[Film]]:
         """One source for each class; every class of those sources; every source."""
         ones = [film for film in films if main.get(film.label) == film.source]
         return {1: ones, 2: [film for film in films if film.source in main.values()], 3: list(films)}
 
-    learned, tested, rows = sets(lab.training), sets(lab.split("test")), []
+    learned, tested, rows = sets(experiment.training), sets(experiment.split("test")), []
     for name in BATCHES:
-        for at, size in enumerate(SIZES[:1] if lab.quick else SIZES):
-            scale = () if lab.quick else (f"model.size={size}", f"batch_size={BATCHES[name][at]}")
-            stem = name if lab.quick else f"{name}-{size}"
+        for at, size in enumerate(SIZES[:1] if experiment.quick else SIZES):
+            scale = () if experiment.quick else (f"model.size={size}", f"batch_size={BATCHES[name][at]}")
+            stem = name if experiment.quick else f"{name}-{size}"
             runs = {
-                which: lab.train(name, *scale, run=f"{stem}/set-{which}", films=learned[which]) for which in learned
+                which: experiment.train(name, *scale, run=f"{stem}/set-{which}", films=learned[which])
+                for which in learned
             }
-            unseen = {which: lab.unseen(trained) for which, trained in runs.items()}
+            unseen = {which: experiment.unseen(trained) for which, trained in runs.items()}
             for case, (on, against, paper) in CASES.items():
                 ours = balanced_accuracy(runs[on], tested[against])
                 rows.append([stem, f"{case}: set {on} to {against}", f"{paper[name][at]:.3f}", ours, *unseen[on]])
-    plain = lab.train(name, *scale, "model.augmentation=none", run=f"{stem}/plain", films=learned[3])
-    rows.append([stem, "proposed, not augmented", "lower", balanced_accuracy(plain, tested[3]), *lab.unseen(plain)])
-    best = lab.train("whole-film")
-    rows.append(["whole-film", "set 3 to 3", "0.877", balanced_accuracy(best, tested[3]), *lab.unseen(best)])
+    plain = experiment.train(name, *scale, "model.augmentation=none", run=f"{stem}/plain", films=learned[3])
+    rows.append(
+        [stem, "proposed, not augmented", "lower", balanced_accuracy(plain, tested[3]), *experiment.unseen(plain)]
+    )
+    best = experiment.train("whole-film")
+    rows.append(["whole-film", "set 3 to 3", "0.877", balanced_accuracy(best, tested[3]), *experiment.unseen(best)])
     yield Table("Balanced accuracy over three classes", ["Recipe", "Case", "Paper", "Here", *UNSEEN], rows)
 
     matrix, rows = rates.confusion(*runs[3].answers(tested[3]), len(CLASSES)), []
@@ -58,5 +61,5 @@ def run(lab: Lab) -> Iterator[Table]:
     yield Table(f"The binary views of {stem}", ["", *(key.capitalize() for key in found)], rows)
 
 
-def balanced_accuracy(trained: Run, films: Sequence[Film]) -> str:
+def balanced_accuracy(trained: TrainedModel, films: Sequence[Film]) -> str:
     return with_interval(films, statistics.balanced_accuracy(*trained.answers(films), len(CLASSES)))

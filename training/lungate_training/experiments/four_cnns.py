@@ -11,31 +11,33 @@ from lungate.errors import LungateError
 from lungate_training.data.films import Film
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
-from lungate_training.experiments.lab import UNSEEN, Lab, sample, spread
+from lungate_training.experiments.experiment import UNSEEN, Experiment, sample, spread
 
 FOLDS = 10
 FILMS = {"covid": 108, "pneumonia": 299}  # each from a source of its own, as in the paper
 ACCURACY = {"alexnet": 0.990, "vgg11": 0.972, "squeezenet": 0.992, "densenet121": 0.983}
 
 
-def run(lab: Lab) -> Iterator[Table]:
-    pool, films = lab.split("train", "validation"), []  # each fold is fitted, so none may hold the test split
+def run(experiment: Experiment) -> Iterator[Table]:
+    pool, films = experiment.split("train", "validation"), []  # each fold is fitted, so none may hold the test split
     for label, count in FILMS.items():
-        source = lab.main_source(label)
+        source = experiment.main_source(label)
         films += sample([film for film in pool if (film.label, film.source) == (label, source)], count)
     for name in ACCURACY:
-        lab.recipe(name).model.build(tuple(FILMS), pretrained=True)  # missing weights stop it now, not in an hour
+        experiment.recipe(name).model.build(
+            tuple(FILMS), pretrained=True
+        )  # missing weights stop it now, not in an hour
     rows, more = [], []
     for name, paper in ACCURACY.items():
         matrices, aucs = [], []
         for number, (learned, tested) in enumerate(folds(films)):
-            trained = lab.train(name, run=f"{name}/fold-{number}", films=learned)
+            trained = experiment.train(name, run=f"{name}/fold-{number}", films=learned)
             negative, scores = np.array([film.label != "covid" for film in tested]), trained.scores(tested)
             matrices.append(rates.confusion(negative, scores < 0))
             aucs += [roc_auc_score(~negative, scores)] if 0 < negative.mean() < 1 else []
         figures = [rates.averaged(matrix) for matrix in matrices]
         accuracy, *others = (spread([fold[key] for fold in figures]) for key in figures[0])
-        rows.append([name, f"{paper:.3f}", accuracy, *lab.unseen(trained)])
+        rows.append([name, f"{paper:.3f}", accuracy, *experiment.unseen(trained)])
         more.append([name, spread(aucs), *others, *map(str, np.sum(matrices, 0).ravel())])
     yield Table("Accuracy over the folds, and the last fold's model", ["Recipe", "Paper", "Here", *UNSEEN], rows)
     header = ["Recipe", "AUC", "Precision", "Recall", "F1", "TP", "FN", "FP", "TN"]

@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from lungate.arrays import Array
 from lungate_training.data.films import Film
 from lungate_training.evaluation.tables import Table
-from lungate_training.experiments.lab import UNSEEN, Lab, auc, spread
+from lungate_training.experiments.experiment import UNSEEN, Experiment, auc, spread
 from lungate_training.experiments.masks import dice
 from lungate_training.experiments.pictures import contact_sheet
 
@@ -17,24 +17,24 @@ KNOWN, DRAWS = ("normal", "pneumonia"), 5
 AUC = {("anogan", "film"): "0.54", ("anogan", "lungs"): "0.71", ("randgan", "lungs"): "0.77"}
 
 
-def run(lab: Lab) -> Iterator[Table]:
-    first = lab.train("inception-unet", "without_sources=")  # it learns outlines there, and no disease
-    unet = lab.train("inception-unet-transfer", init=first.folder)
-    yield dice(lab, unet, paper="0.83")
+def run(experiment: Experiment) -> Iterator[Table]:
+    first = experiment.train("inception-unet", "without_sources=")  # it learns outlines there, and no disease
+    unet = experiment.train("inception-unet-transfer", init=first.folder)
+    yield dice(experiment, unet, paper="0.83")
 
-    films, rows, made = [film for film in lab.split("validation", "test") if not film.child], [], {}
+    films, rows, made = [film for film in experiment.split("validation", "test") if not film.child], [], {}
     for (family, reads), paper in AUC.items():
         gans = [
-            lab.train(name, f"model.reads={reads}", run=f"{name}-{reads}", segmenter=unet.folder)
+            experiment.train(name, f"model.reads={reads}", run=f"{name}-{reads}", segmenter=unet.folder)
             for name in (f"{family}-{label}" for label in KNOWN)
         ]
         scores = np.sum([gan.scores(films) for gan in gans], 0)
         draws = [balanced_auc(films, scores, seed) for seed in range(DRAWS)]
-        rows.append([family, reads, paper, spread(draws), auc(films, scores), *lab.unseen(*gans)])
+        rows.append([family, reads, paper, spread(draws), auc(films, scores), *experiment.unseen(*gans)])
         for gan in gans:
             noise = torch.randn(8, gan.model.config.latent, generator=torch.Generator().manual_seed(0))
             made[gan.folder.name] = list((gan.model.generate(noise.to(gan.device))[:, 0].cpu().numpy() + 1) / 2)
-    contact_sheet(made, lab.out / "generated.png")
+    contact_sheet(made, experiment.out / "generated.png")
     header = ["GANs", "Shown", "Paper", "Balanced sets", "Every film", *UNSEEN]
     yield Table("AUC of the summed anomaly score, on held-out adults", header, rows)
 

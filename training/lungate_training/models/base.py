@@ -40,7 +40,7 @@ class ModelConfig(Config):
 
 
 @dataclass(frozen=True)
-class Material:
+class TrainingSet:
     """All that a model may learn from. It holds the training split only."""
 
     films: Sequence[Film]
@@ -69,7 +69,7 @@ class Model(nn.Module):
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         return [{"params": [weight for weight in self.parameters() if weight.requires_grad], "lr": rate}]
 
-    def learn_all_but(self, share: float) -> None:
+    def freeze(self, share: float) -> None:
         """Training mode, with this share of the layers fixed, counting from the input. The last one always learns."""
         layers = [layer for layer in self.train().modules() if list(layer.parameters(recurse=False))]
         for layer in layers[: min(round(share * len(layers)), len(layers) - 1)]:

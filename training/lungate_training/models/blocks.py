@@ -32,7 +32,7 @@ def as_in_dcgan(network: nn.Module) -> None:
             nn.init.normal_(layer.weight, std=0.02)
 
 
-def unmoved(judge: nn.Module, fake: Tensor) -> Tensor:
+def with_fixed_weights(judge: nn.Module, fake: Tensor) -> Tensor:
     """The verdict for a generator's loss. Both players step at once, so it must not reach the judge's weights."""
     return functional_call(judge, {name: weight.detach() for name, weight in judge.named_parameters()}, fake).float()
 

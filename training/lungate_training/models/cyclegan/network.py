@@ -16,8 +16,8 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE
 from lungate.releases.model import Input
 from lungate_training.data.films import Film
-from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig
-from lungate_training.models.blocks import as_in_dcgan, unmoved
+from lungate_training.models.base import Batch, Lessons, Model, ModelConfig, TrainingSet
+from lungate_training.models.blocks import as_in_dcgan, with_fixed_weights
 
 CYCLE_WEIGHT, IDENTITY_WEIGHT = 10.0, 0.5
 Design = Literal["unet-128", "unet-256", "resnet-6", "resnet-9"]
@@ -48,8 +48,8 @@ class CycleganConfig(ModelConfig):
         pixels = resize(film.image().pixels, (self.size, self.size))
         return (2 * (pixels - pixels.min()) / (np.ptp(pixels) + 1e-6) - 1)[None]
 
-    def lessons(self, material: Material) -> Lessons:
-        a, b = ([film for film in material.films if film.label == label] for label in self.pair)
+    def lessons(self, data: TrainingSet) -> Lessons:
+        a, b = ([film for film in data.films if film.label == label] for label in self.pair)
         if not (a and b) or a == b:
             raise LungateError(f"the training split lacks two classes {' and '.join(self.pair)}: see model.pair")
         return Lessons(a + b, _Batches(self, a, b), max(len(a), len(b)))
@@ -141,7 +141,7 @@ class Cyclegan(Model):
             fake, same = generator(torch.cat([other, own])).float().chunk(2)
             on_fake, on_real = judge(torch.cat([fake.detach(), own])).float().chunk(2)
             terms.append({
-                "generator": (unmoved(judge, fake) - 1).square().mean(),
+                "generator": (with_fixed_weights(judge, fake) - 1).square().mean(),
                 "discriminator": (on_fake.square().mean() + (on_real - 1).square().mean()) / 2,
                 "cycle": CYCLE_WEIGHT * (self.generators[1 - side](fake) - other).abs().mean(),
                 "identity": CYCLE_WEIGHT * IDENTITY_WEIGHT * (same - own).abs().mean(),

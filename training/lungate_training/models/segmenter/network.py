@@ -20,10 +20,10 @@ from lungate.pipeline.lungs import MASK_STYLES
 from lungate.releases.model import Input, Output, Role
 from lungate_training.data import augment
 from lungate_training.data.crops import standardise
-from lungate_training.data.decoys import decoy
 from lungate_training.data.films import Film
+from lungate_training.data.non_chests import non_chest
 from lungate_training.models.backbones import Backbone
-from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig, balanced, stack
+from lungate_training.models.base import Batch, Lessons, Model, ModelConfig, TrainingSet, balanced, stack
 from lungate_training.models.blocks import Inception, Stages, conv, shapes
 
 
@@ -45,10 +45,10 @@ class SegmenterConfig(ModelConfig):
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Segmenter":
         return Segmenter(self, pretrained)
 
-    def lessons(self, material: Material) -> Lessons:
-        others = [film for film in material.not_frontal if film.label not in self.unseen_kinds]
-        outlined = [film for film in material.films if film.mask]
-        return Lessons([*material.films, *others], _Batches(material.films, others, self.size), len(outlined))
+    def lessons(self, data: TrainingSet) -> Lessons:
+        others = [film for film in data.not_frontal if film.label not in self.unseen_kinds]
+        outlined = [film for film in data.films if film.mask]
+        return Lessons([*data.films, *others], _Batches(data.films, others, self.size), len(outlined))
 
 
 class Segmenter(Model):
@@ -150,7 +150,7 @@ class _Batches:
             pixels, verdict = other.image().pixels, gate.LATERAL if _is_lateral(other) else gate.OTHER
             pose *= rng.random() < 0.35
         else:
-            pixels, verdict = decoy(rng, pixels), gate.OTHER
+            pixels, verdict = non_chest(rng, pixels), gate.OTHER
             pose *= rng.random() < 0.35
         return {"image": self._vary(rng, pixels, gate.POSES[pose])[0], "verdict": verdict}
 

@@ -9,11 +9,11 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, Validati
 from lungate.errors import LungateError, explain
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import Film
-from lungate_training.models.base import Config, Material
-from lungate_training.models.classifier import ClassifierConfig
-from lungate_training.models.cyclegan import CycleganConfig
-from lungate_training.models.randgan import RandganConfig
-from lungate_training.models.segmenter import SegmenterConfig
+from lungate_training.models.base import Config, TrainingSet
+from lungate_training.models.classifier.network import ClassifierConfig
+from lungate_training.models.cyclegan.network import CycleganConfig
+from lungate_training.models.randgan.network import RandganConfig
+from lungate_training.models.segmenter.network import SegmenterConfig
 
 
 class Recipe(Config):
@@ -45,7 +45,7 @@ class Recipe(Config):
         """Whether it reads lungs that a segmenter cuts out."""
         return getattr(self.model, "reads", None) == "lungs"
 
-    def choose(self, films: Sequence[Film]) -> Material:
+    def choose(self, films: Sequence[Film]) -> TrainingSet:
         """What it may learn from, of a whole data set."""
         if unknown := {*self.sources, *self.without_sources} - {film.source for film in films}:
             raise LungateError(f"the data has no source called {', '.join(sorted(unknown))}")
@@ -53,7 +53,7 @@ class Recipe(Config):
         classes = tuple(sorted({film.label for film in kept}))
         if not (kept := [film for film in kept if not self.sources or film.source in self.sources]):
             raise LungateError("the data has no film in the training split")
-        return Material(kept, classes)
+        return TrainingSet(kept, classes)
 
     def changed(self, settings: Sequence[str]) -> Self:
         """A copy with settings such as `steps=100` or `model.backbone.weights=file.safetensors`."""

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, get_args
 
-from lungate_training.engine.recipe import Recipe
 from lungate_training.models.backbones import Backbone
-from lungate_training.models.classifier import ClassifierConfig
-from lungate_training.models.cyclegan import CycleganConfig, Design
-from lungate_training.models.randgan import RandganConfig
-from lungate_training.models.segmenter import SegmenterConfig
+from lungate_training.models.classifier.network import ClassifierConfig
+from lungate_training.models.cyclegan.network import CycleganConfig, Design
+from lungate_training.models.randgan.network import RandganConfig
+from lungate_training.models.recipe import Recipe
+from lungate_training.models.segmenter.network import SegmenterConfig
 
 # As the papers train: on labels as they come, whatever source they give away.
 _usual = partial(ClassifierConfig, reads="film", within_sources=False, class_weights=False, haze=0, head_rate=1)

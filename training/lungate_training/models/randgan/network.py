@@ -18,8 +18,8 @@ from torch.nn import functional
 from lungate.errors import LungateError
 from lungate.releases.model import Input, Output, Reads, Role
 from lungate_training.data.crops import images_of
-from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig
-from lungate_training.models.blocks import Inception, as_in_dcgan, conv, unmoved
+from lungate_training.models.base import Batch, Lessons, Model, ModelConfig, TrainingSet
+from lungate_training.models.blocks import Inception, as_in_dcgan, conv, with_fixed_weights
 
 FEATURE_WEIGHT = 0.2
 
@@ -50,12 +50,12 @@ class RandganConfig(ModelConfig):
     def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Randgan":
         return Randgan(self)
 
-    def lessons(self, material: Material) -> Lessons:
-        of_class = [film for film in material.films if film.label == self.label]
+    def lessons(self, data: TrainingSet) -> Lessons:
+        of_class = [film for film in data.films if film.label == self.label]
         if not of_class:
             raise LungateError(f"the training split has no {self.label} film: name a class with --set model.label=...")
         films = [film for film in of_class if self.children or not film.child] or of_class
-        images = np.stack(list(images_of(films, self.reads, self.size, material.segmenter)))
+        images = np.stack(list(images_of(films, self.reads, self.size, data.segmenter)))
         return Lessons(films, _Batches(images, self.latent), len(films))
 
 
@@ -160,7 +160,7 @@ class Randgan(Model):
         on_real, on_fake = judge(batch["real"]).float(), judge(fake.detach()).float()
         return {
             "discriminator": functional.softplus(-on_real).mean() + functional.softplus(on_fake).mean(),
-            "generator": functional.softplus(-unmoved(judge, fake)).mean(),
+            "generator": functional.softplus(-with_fixed_weights(judge, fake)).mean(),
         }
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:

@@ -19,18 +19,18 @@ from lungate_training.data.crops import images_of, usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import Film
 from lungate_training.engine import checkpoint, trainer
-from lungate_training.engine.recipe import Recipe
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.unseen import HALVES, half_of
-from lungate_training.models.base import Material
-from lungate_training.recipes import make
+from lungate_training.models.base import TrainingSet
+from lungate_training.models.recipe import Recipe
+from lungate_training.models.registry import make
 
 CLASSES = ("covid", "normal", "pneumonia")
-UNSEEN = ["Unseen AUC", "On the choosing half"]  # the columns that `Lab.unseen` fills
+UNSEEN = ["Unseen AUC", "On the choosing half"]  # the columns that `Experiment.unseen` fills
 
 
 @dataclass(frozen=True)
-class Lab:
+class Experiment:
     films: Sequence[Film]
     unseen_sources: Sequence[str]  # never trained on
     out: Path
@@ -64,19 +64,21 @@ class Lab:
         left_out = f"without_sources={','.join(self.unseen_sources)}"
         return make(name, self.quick, [left_out, *settings, *theirs])
 
-    def train(self, name: str, *settings: str, run: str = "", films: Sequence[Film] = (), **more: Any) -> "Run":
-        """`more` are parts of the `Material`. A finished run is kept, so an experiment resumes."""
+    def train(
+        self, name: str, *settings: str, run: str = "", films: Sequence[Film] = (), **more: Any
+    ) -> "TrainedModel":
+        """`more` are parts of the `TrainingSet`. A finished run is kept, so an experiment resumes."""
         recipe, folder = self.recipe(name, settings), self.out / (run or name)
         classes = tuple(sorted({film.label for film in self.training}))
-        material = Material(films, classes) if films else recipe.choose(self.films)
-        material = replace(material, **more)
-        if recipe.crops and not material.segmenter:
-            material = replace(material, segmenter=usual_segmenter(self.out))
+        data = TrainingSet(films, classes) if films else recipe.choose(self.films)
+        data = replace(data, **more)
+        if recipe.crops and not data.segmenter:
+            data = replace(data, segmenter=usual_segmenter(self.out))
         accelerator = trainer.start()
-        trainer.train(accelerator, recipe, material, folder)
-        return Run(folder, material.segmenter, accelerator.device)
+        trainer.train(accelerator, recipe, data, folder)
+        return TrainedModel(folder, data.segmenter, accelerator.device)
 
-    def unseen(self, *runs: "Run") -> list[str]:
+    def unseen(self, *runs: "TrainedModel") -> list[str]:
         """COVID against normal films of the unseen sources, by the runs' summed scores."""
         cells = []
         for half in HALVES[::-1]:
@@ -86,7 +88,7 @@ class Lab:
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainedModel:
     """A trained model, used directly: there is no gate, calibration or threshold here."""
 
     folder: Path

@@ -20,7 +20,7 @@ from lungate_training.data.contrasts import log_priors, with_contrast
 from lungate_training.data.crops import views
 from lungate_training.data.films import Film
 from lungate_training.models.backbones import Backbone
-from lungate_training.models.base import Batch, Lessons, Material, Model, ModelConfig, balanced, stack
+from lungate_training.models.base import Batch, Lessons, Model, ModelConfig, TrainingSet, balanced, stack
 from lungate_training.models.blocks import shapes
 from lungate_training.models.heads import DenseHead, LinearHead
 
@@ -67,12 +67,12 @@ class ClassifierConfig(ModelConfig):
         """Which of the head's outputs each learned class has."""
         return {name: at for at, group in enumerate(self.learns or classes) for name in group.split("+")}
 
-    def lessons(self, material: Material) -> Lessons:
-        outputs, lookalikes = self.head_indices(material.classes), self.lookalikes_among(material.classes)
+    def lessons(self, data: TrainingSet) -> Lessons:
+        outputs, lookalikes = self.head_indices(data.classes), self.lookalikes_among(data.classes)
         if len(set(outputs.values())) < 2:
             raise LungateError(f"a classifier needs two classes, and has only {'+'.join(outputs)} to learn")
         blind = self.blind_to_lookalikes and len(outputs) - len(lookalikes) > 1
-        films = [film for film in material.films if film.label in outputs and not (blind and film.label in lookalikes)]
+        films = [film for film in data.films if film.label in outputs and not (blind and film.label in lookalikes)]
         if missing := set(outputs) - {film.label for film in films} - set(lookalikes if blind else ()):
             raise LungateError(f"no training film is of the class {', '.join(sorted(missing))}: see model.learns")
         films = with_contrast(films) if self.within_sources else films
@@ -81,7 +81,7 @@ class ClassifierConfig(ModelConfig):
                 f"no source has {', '.join(sorted(unlearned))} beside another class, so a model could only learn to "
                 "recognise the source. Add such films, or accept that with --set model.within_sources=false."
             )
-        batches = _Batches(self, films, material)
+        batches = _Batches(self, films, data)
         return Lessons(films, batches, int(batches.copies.sum()))
 
 
@@ -137,9 +137,9 @@ class Classifier(Model):
 
 
 class _Batches:
-    def __init__(self, config: ClassifierConfig, films: Sequence[Film], material: Material) -> None:
-        self.config, self.views = config, views(films, config.reads, config.size, material.segmenter)
-        outputs = config.head_indices(material.classes)
+    def __init__(self, config: ClassifierConfig, films: Sequence[Film], data: TrainingSet) -> None:
+        self.config, self.views = config, views(films, config.reads, config.size, data.segmenter)
+        outputs = config.head_indices(data.classes)
         count = max(outputs.values()) + 1
         self.labels = np.array([outputs[film.label] for film in films])
         scarce = config.lookalikes if config.augmentation == "24-fold" else ()

@@ -9,7 +9,7 @@ from lungate.imaging.geometry import resize
 from lungate_training.data.augment import smooth_noise, warp
 
 
-def decoy(rng: Generator, film: Array) -> Array:
+def non_chest(rng: Generator, film: Array) -> Array:
     make = [_noise, _shapes, _shapes, _limbs, _pattern, _corner, _corner, _shuffled][rng.integers(8)]
     return make(rng, film).astype(np.float32)
 

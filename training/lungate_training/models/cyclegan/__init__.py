@@ -1,0 +1,1 @@
+"""CycleGAN, which makes synthetic training films and is not served."""

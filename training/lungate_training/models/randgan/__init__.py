@@ -1,0 +1,1 @@
+"""RANDGAN and AnoGAN, which score how unlike one class a film is."""

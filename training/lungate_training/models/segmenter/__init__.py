@@ -1,0 +1,1 @@
+"""A lung U-Net, whose encoder is also the gate."""
