@@ -105,7 +105,7 @@ def test_masks_lose_specks_and_holes():
 def test_real_dicom_files_are_screened_only_if_they_are_chests(data, pipeline):
     for file in (data / "dicom").glob("*.dcm"):
         try:  # by the pixels alone
-            screened = pipeline.examine(decode(file.read_bytes(), check_tags=False), Request(b"")).scores is not None
+            screened = pipeline.examine(decode(file.read_bytes()), Request(b"")).scores is not None
         except Refusal:
             screened = False
         assert screened == file.name.startswith("chest_"), file.name

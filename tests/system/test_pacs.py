@@ -110,7 +110,7 @@ def test_dcmtk_can_echo_and_store_and_results_are_only_recorded_with_no_destinat
 def test_what_becomes_of_each_kind_of_object(gateway, tmp_path):
     first = small()
     same = {"SOPInstanceUID": first.SOPInstanceUID, "StudyInstanceUID": first.StudyInstanceUID}
-    cut, lateral = small(), small(ViewPosition="LL", BodyPartExamined="CHEST")
+    cut, lateral = small(), forms.dataset(forms.sample((200, 200)) * 0, ViewPosition="LL")
     cut.PixelData = cut.PixelData[:1000]
     sent = [
         (first, "queued"),
@@ -119,7 +119,6 @@ def test_what_becomes_of_each_kind_of_object(gateway, tmp_path):
         (small(**same, PatientID="corrected"), "queued"),
         (forms.dataset(forms.sample((200, 200))[20:, 20:].copy(), uid.RLELossless, **same), "queued"),
         (lateral, "queued"),
-        (small(BodyPartExamined="KNEE"), "other"),
         (small(SOPClassUID=uid.CTImageStorage, Modality="CT"), "other"),
         (small(StudyDate="20010101"), "old"),
         (cut, "unreadable"),

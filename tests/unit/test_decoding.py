@@ -51,8 +51,8 @@ def test_every_form_gives_the_plain_picture(name, film):
 
 def test_real_files_agree_with_dcmtk(data, tmp_path):
     gaps = {}
-    for file in sorted((data / "dicom").glob("*.dcm")):
-        picture, header = decode(file.read_bytes(), check_tags=False), pydicom.dcmread(file, force=True)
+    for file in sorted([*data.glob("dicom/chest_*.dcm"), *data.glob("dicom/other_RG*.dcm")]):
+        picture, header = decode(file.read_bytes()), pydicom.dcmread(file, force=True)
         renderer = needs_program("dcml2pnm" if "JLS" in file.name else "dcmj2pnm")
         window = ["+Wi", "1"] if "WindowCenter" in header else ["+Wm"]
         if run(renderer, *window, "+on", file, tmp_path / "out.png", ok=False).returncode == 0:
@@ -149,8 +149,6 @@ def test_a_stream_cut_short_inside_a_whole_file_is_an_error(syntax, ending):
         ({"Modality": "US"}, Reason.OTHER_MODALITY),
         ({"PresentationIntentType": "FOR PROCESSING"}, Reason.FOR_PROCESSING),
         ({"SOPClassUID": uid.DigitalXRayImageStorageForProcessing}, Reason.FOR_PROCESSING),
-        ({"BodyPartExamined": "KNEE"}, Reason.OTHER_BODY_PART),
-        ({"ViewPosition": "LL"}, Reason.NOT_FRONTAL),
         ({"NumberOfFrames": 30}, Reason.MANY_FRAMES),
         ({"Rows": 60_000, "Columns": 60_000}, Reason.TOO_LARGE),
         ({"Columns": 600}, Reason.CORRUPT),

@@ -10,24 +10,23 @@ from lungate.imaging.frame import Frame
 from lungate.imaging.geometry import centre, content, extremes, resize
 from lungate.imaging.image import SIZE, GreyImage, view_shape
 from lungate.imaging.raster import read_jpeg, read_png
+from lungate.imaging.tags import tag_notices
 from lungate.limits import MIN_SIDE, check_bytes
 from lungate.results.notices import NoticeCode
 from lungate.results.reasons import Reason, Refusal
 from lungate.results.wording import notice
 
 
-def decode(
-    data: bytes, *, sizes: Sequence[tuple[int, int]] = (), preview: bool = False, check_tags: bool = True
-) -> GreyImage:
+def decode(data: bytes, *, sizes: Sequence[tuple[int, int]] = (), preview: bool = False) -> GreyImage:
     """`sizes` are for `GreyImage.resized`. Raises `Refusal`, and nothing else, for a file that gives no picture."""
     check_bytes(len(data))
     try:
-        frame = _read(data, SIZE + SIZE // 8, check_tags)
+        frame = _read(data, SIZE + SIZE // 8)
         image = _picture(frame, (SIZE, SIZE), preview)
         for size in sizes:
             # A larger size is read afresh, so that the usual pixels do not depend on which sizes are asked for.
             side = max(size)
-            detailed = _read(data, side + side // 8, check_tags) if side > SIZE else frame
+            detailed = _read(data, side + side // 8) if side > SIZE else frame
             image.resized[size] = _picture(detailed, size, preview=False, stretch=False).pixels
         return image
     except Refusal:
@@ -40,10 +39,10 @@ def decode(
         raise Refusal(Reason.CORRUPT, "the file is damaged: its header or pixel data cannot be decoded") from error
 
 
-def _read(data: bytes, enough: int, check_tags: bool) -> Frame:
+def _read(data: bytes, enough: int) -> Frame:
     """A codec may skip detail as long as `enough` pixels are left along each side."""
     if data[128:132] == b"DICM" or data[:2] in (b"\x02\0", b"\x08\0", b"\0\x08") or data[:4] == b"DICM":
-        return read_dicom(bytes(128) + data if data[:4] == b"DICM" else data, enough, check_tags=check_tags)
+        return read_dicom(bytes(128) + data if data[:4] == b"DICM" else data, enough)
     if data.startswith((b"\x89PNG", b"\xff\xd8")):
         return read_png(data) if data.startswith(b"\x89PNG") else read_jpeg(data, enough)
     raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is not DICOM, PNG or JPEG" if data else "the file is empty")
@@ -83,12 +82,15 @@ def _picture(frame: Frame, size: tuple[int, int], preview: bool, stretch: bool =
     if preview:  # stretched over the film's averages, so that one hot pixel or a wide window does not dim it
         whole = show(frame.rescale(resize(values, view_shape(frame.shape))))
         whole = np.rint(255 * np.clip((whole - pixels.min()) / (np.ptp(pixels) + 1e-9), 0, 1)).astype(np.uint8)
+    notices = tag_notices(frame.tags)
+    if saturates:
+        notices += (notice(NoticeCode.WINDOW_IGNORED),)
     return GreyImage(
         pixels=pixels,
         shape=frame.shape,
         box=(top / rows, left / columns, bottom / rows, right / columns),
         tags=frame.tags,
-        notices=(notice(NoticeCode.WINDOW_IGNORED),) if saturates else (),
+        notices=notices,
         preview=whole,
     )
 

@@ -16,7 +16,7 @@ from pydicom.pixels import apply_color_lut, convert_color_space, get_decoder
 from lungate.arrays import Array
 from lungate.imaging.frame import Frame, grey
 from lungate.imaging.jpeg import CUT_SHORT, Decoded, decode_stream
-from lungate.imaging.tags import check_eligible, code, read_tags
+from lungate.imaging.tags import check_radiograph, code, read_tags
 from lungate.imaging.tone import modality_step, voi_step
 from lungate.limits import MAX_BYTES, check_bytes, check_pixels
 from lungate.results.reasons import Reason, Refusal
@@ -25,13 +25,12 @@ _JPEG_FAMILY = [*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPE
 SYNTAXES = [*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_FAMILY]
 
 
-def read_dicom(data: bytes, enough: int, *, check_tags: bool = True) -> Frame:
+def read_dicom(data: bytes, enough: int) -> Frame:
     dataset = _parse(data)
     tags = read_tags(dataset)
     try:
         _check_image(dataset)
-        if check_tags:
-            check_eligible(dataset)
+        check_radiograph(dataset)
         return replace(_frame(dataset, enough), tags=tags)
     except Refusal as refusal:
         raise Refusal(refusal.reason, refusal.words, tags.instance_uid, tags.study_uid) from None

@@ -22,6 +22,8 @@ class Tags:
     view: str = ""
     age_by_dates: float | None = None  # from the birth date alone
     age_unreadable: bool = False  # Patient's Age or the birth date holds something that makes no sense
+    other_part: str = ""  # Body Part Examined, if it is known to be no chest
+    other_view: str = ""  # View Position, if it is known to be not frontal
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,10 @@ from pydicom.charset import convert_encodings
 
 from lungate.imaging.ages import ages_by_dates, parse_age
 from lungate.imaging.image import Tags
+from lungate.results.notices import Notice, NoticeCode
 from lungate.results.reasons import Reason, Refusal
+from lungate.results.wording import notice
 
-# Only values that are known to be wrong refuse a film. Anything else is left to the pixels.
 _OTHER_MODALITIES = "CT MR US PT NM MG XA RF PX IO ES OP OPT SM BMD IVUS RTIMAGE RTDOSE SEG ECG DOC"
 _OTHER_PARTS = """
     ABDOMEN ABDOMENPELVIS ANKLE ARM BRAIN BREAST CALCANEUS CLAVICLE COCCYX CSPINE ELBOW EXTREMITY FACE FEMUR FINGER
@@ -37,29 +38,43 @@ def read_tags(dataset: Dataset) -> Tags:
         instance_uid=_uid(dataset, "SOPInstanceUID"),
         study_uid=_uid(dataset, "StudyInstanceUID"),
         patient=_text(dataset, "PatientID"),
-        sex=sex if (sex := code(dataset, "PatientSex")) in ("M", "F") else "",
-        view=view if (view := code(dataset, "ViewPosition")) in ("AP", "PA") else "",
+        sex=_one_of(dataset, "PatientSex", "M F"),
+        view=_one_of(dataset, "ViewPosition", "AP PA"),
+        other_part=_one_of(dataset, "BodyPartExamined", _OTHER_PARTS),
+        other_view=_one_of(dataset, "ViewPosition", _OTHER_VIEWS),
     )
 
 
-def check_eligible(dataset: Dataset) -> None:
-    """Refuse what the tags show to be no frontal chest film."""
-    if (modality := code(dataset, "Modality")) in _OTHER_MODALITIES.split():
+def check_radiograph(dataset: Dataset) -> None:
+    """Body part and view are left to the pixels, since those tags often come from a wrong preset."""
+    if modality := _one_of(dataset, "Modality", _OTHER_MODALITIES):
         raise Refusal(Reason.OTHER_MODALITY, f"the modality is {modality}, not a radiograph")
     for_processing = _uid(dataset, "SOPClassUID") == "1.2.840.10008.5.1.4.1.1.1.1.1"
     if for_processing or code(dataset, "PresentationIntentType") == "FORPROCESSING":
         raise Refusal(
             Reason.FOR_PROCESSING, "this is raw detector data (For Processing); send the For Presentation film"
         )
-    if (part := code(dataset, "BodyPartExamined")) in _OTHER_PARTS.split():
-        raise Refusal(Reason.OTHER_BODY_PART, f"the body part is tagged {part}, not chest")
-    if (view := code(dataset, "ViewPosition")) in _OTHER_VIEWS.split():
-        raise Refusal(Reason.NOT_FRONTAL, f"the view is tagged {view}, not frontal (PA or AP)")
+
+
+def tag_notices(tags: Tags) -> tuple[Notice, ...]:
+    """For a film that the pixels show to be a frontal chest film all the same."""
+    notices = []
+    if tags.other_part:
+        notices.append(notice(NoticeCode.BODY_PART_TAG_IGNORED, part=tags.other_part))
+    if tags.other_view:
+        notices.append(notice(NoticeCode.VIEW_TAG_IGNORED, view=tags.other_view))
+    return tuple(notices)
 
 
 def code(dataset: Dataset, keyword: str) -> str:
     """A coded value, without the case, spaces and dashes that devices differ in."""
     return re.sub(r"[^A-Z0-9]", "", _text(dataset, keyword).upper())
+
+
+def _one_of(dataset: Dataset, keyword: str, known: str) -> str:
+    """Only a known value is passed on, since any other may be free text."""
+    value = code(dataset, keyword)
+    return value if value in known.split() else ""
 
 
 def _text(dataset: Dataset, keyword: str) -> str:

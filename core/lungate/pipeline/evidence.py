@@ -50,7 +50,7 @@ def observe(runner: Runner, models: Models, picture: GreyImage, observer: Observ
 
     with observer.stage("segment"):
         lungs = find_lungs(segment, models.input_of(models.segmenter), picture)
-    gate.check_frontal(lungs.gate_logits, lungs.mask, models.gate_threshold)
+    gate.check_frontal(lungs.gate_logits, lungs.mask, models.gate_threshold, picture.tags)
     with observer.stage("crop"):
         calls = [(model.sha256, model_input(models.input_of(model), picture, lungs)) for model in models.files[1:]]
     with observer.stage("score"):

@@ -1,10 +1,11 @@
-"""The pixels' verdict on whether a picture is a frontal chest film, and which way up it is."""
+"""The pixels' verdict on whether an image is a frontal chest film, and which way up it is."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from lungate.arrays import Array
+from lungate.imaging.image import Tags
 from lungate.results.notices import Notice, NoticeCode
 from lungate.results.reasons import Reason, Refusal
 from lungate.results.wording import notice
@@ -48,12 +49,21 @@ def upright_probability(logits: Array) -> float:
     return float(odds[0] / odds.sum())
 
 
-def check_frontal(logits: Array, mask: Array, threshold: float) -> None:
-    """Refuse unless the gate sees an upright frontal chest and the mask agrees."""
+def check_frontal(logits: Array, mask: Array, threshold: float, tags: Tags) -> None:
+    """Refuse unless the gate sees an upright frontal chest and the mask agrees. Tags only help to name the cause."""
     if upright_probability(logits) < threshold:
-        if logits.argmax() == LATERAL:
-            raise Refusal(Reason.NOT_FRONTAL, "the picture looks like a lateral view, not a frontal chest film")
-        raise Refusal(Reason.NOT_A_CHEST, "the picture does not look like a frontal chest film")
+        raise _refusal(logits, tags)
     # Lenient on purpose: the sickest lungs are the hardest to outline.
     if mask.mean() < 0.02:
         raise Refusal(Reason.NO_LUNGS, "no lungs could be found in the picture")
+
+
+def _refusal(logits: Array, tags: Tags) -> Refusal:
+    if logits.argmax() == LATERAL:
+        return Refusal(Reason.NOT_FRONTAL, "the picture looks like a lateral view, not a frontal chest film")
+    words = "the picture does not look like a frontal chest film"
+    if tags.other_part:
+        return Refusal(Reason.OTHER_BODY_PART, f"{words}, and the body part is tagged {tags.other_part}")
+    if tags.other_view:
+        return Refusal(Reason.NOT_FRONTAL, f"{words}, and the view is tagged {tags.other_view}")
+    return Refusal(Reason.NOT_A_CHEST, words)

@@ -14,6 +14,8 @@ class NoticeCode(StrEnum):
     ROTATED = "rotated"
     INVERTED = "inverted"
     WINDOW_IGNORED = "window_ignored"
+    BODY_PART_TAG_IGNORED = "body_part_tag_ignored"
+    VIEW_TAG_IGNORED = "view_tag_ignored"
 
 
 DOUBTS = frozenset(

@@ -20,6 +20,8 @@ _NOTICES = {
     NoticeCode.ROTATED: "the film was rotated by {degrees} degrees anticlockwise, and was set upright",
     NoticeCode.INVERTED: "the film was a negative, and was inverted",
     NoticeCode.WINDOW_IGNORED: "the stored window hides much of the picture, so the picture's own range was used",
+    NoticeCode.BODY_PART_TAG_IGNORED: "the body part is tagged {part}, but the picture looks like a chest",
+    NoticeCode.VIEW_TAG_IGNORED: "the view is tagged {view}, but the picture looks frontal",
 }
 
 
