@@ -3,10 +3,14 @@
 import shutil
 import sys
 import sysconfig
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import grpc
 import psutil
 
+from lungate.channels import open_channel
 from tests.kit.processes import ROOT, Process, free_port, listens
 
 HOME = ROOT / ".tools/triton"
@@ -53,6 +57,57 @@ class Triton(Process):
         for region in regions:
             Path("/dev/shm", region).unlink(missing_ok=True)
         return status
+
+
+class Relay(grpc.GenericRpcHandler):
+    """Stands in front of a Triton, to see its calls and to spoil chosen ones."""
+
+    def __init__(self, target):
+        self.calls = []  # each one's method and headers
+        self.hung = threading.Event()
+        self._onward, self._failures = open_channel(target, None), {}
+        self._hang, self._closed = False, threading.Event()
+        self._server = grpc.server(ThreadPoolExecutor(8), [self])
+        self.port = self._server.add_insecure_port("127.0.0.1:0")
+        self.address = f"127.0.0.1:{self.port}"
+        self._server.start()
+
+    def count(self, method):
+        return sum(name == method for name, _ in self.calls)
+
+    def fail_once(self, method, code):
+        self._failures[method] = code
+
+    def hang_on_load(self):
+        """From now on it has no models, and a load never ends."""
+        self._hang = True
+
+    def service(self, call):
+        method = call.method.rpartition("/")[2]
+        self.calls.append((method, dict(call.invocation_metadata)))
+
+        def answer(request, context):
+            if code := self._failures.pop(method, None):
+                context.abort(code, "as the test asked")
+            if self._hang and method == "ModelReady":
+                context.abort(grpc.StatusCode.NOT_FOUND, "as the test asked")
+            if self._hang and method == "RepositoryModelLoad":
+                self.hung.set()
+                self._closed.wait()
+            try:
+                return self._onward.unary_unary(call.method)(request)
+            except grpc.RpcError as error:
+                context.abort(error.code(), error.details())
+
+        return grpc.unary_unary_rpc_method_handler(answer)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._server.stop(0).wait()
+        self._closed.set()
+        self._onward.close()
 
 
 def _arguments(process):

@@ -1,7 +1,6 @@
 """The gateway in front of real Triton servers."""
 
 import signal
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -20,6 +19,7 @@ from tests.kit.certificates import issue
 from tests.kit.collector import Collector
 from tests.kit.load import Load
 from tests.kit.processes import Service, until
+from tests.kit.triton import Relay
 
 
 def healthy(service):
@@ -27,9 +27,11 @@ def healthy(service):
         return health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest()).status == 1
 
 
-def test_answers_match_the_in_process_ones_in_any_batch(start_triton, screen):
+def test_small_and_full_size_films_get_the_in_process_answers_in_any_batch(start_triton, screen):
     """Triton starts with no options but the unchanged repository, so it loads every model by itself."""
-    files = [forms.dicom(forms.sample()[crop:, crop:]) for crop in range(0, 40, 8)]
+    full_size = forms.dicom(forms.sample((3000, 2500)))
+    assert len(full_size) > 15e6
+    files = [full_size, *(forms.dicom(forms.sample()[crop:, crop:]) for crop in range(0, 32, 8))]
     expected = [screen(file).scores for file in files]
     with (
         start_triton(starter(), "--disable-auto-complete-config") as triton,
@@ -98,22 +100,16 @@ def test_a_triton_with_other_weights_under_the_same_version_is_refused(start_tri
 
 def test_a_callers_trace_goes_through_to_triton(start_triton, film):
     """A relay reads the headers, since the Triton on PyPI may be built without tracing."""
-    trace, seen, collector = "ab" * 16, [], Collector()
-    with start_triton(starter()) as triton, open_channel(triton.address, None) as onward:
-
-        class Relay(grpc.GenericRpcHandler):
-            def service(self, call):
-                seen.append(dict(call.invocation_metadata).get("traceparent", ""))
-                return grpc.unary_unary_rpc_method_handler(lambda request, _: onward.unary_unary(call.method)(request))
-
-        relay = grpc.server(ThreadPoolExecutor(8), [Relay()])
-        port = relay.add_insecure_port("127.0.0.1:0")
-        relay.start()
-        flags = "--triton", f"127.0.0.1:{port}", "--otlp-endpoint", collector.url
-        with Service("serve", *flags) as service, open_channel(service.address, None) as channel:
-            parent = [("traceparent", f"00-{trace}-{'cd' * 8}-01")]
-            ScreeningServiceStub(channel).Screen(ScreenRequest(image=film), metadata=parent)
-        relay.stop(0)
+    trace, collector = "ab" * 16, Collector()
+    with (
+        start_triton(starter()) as triton,
+        Relay(triton.address) as relay,
+        Service("serve", "--triton", relay.address, "--otlp-endpoint", collector.url) as service,
+        open_channel(service.address, None) as channel,
+    ):
+        parent = [("traceparent", f"00-{trace}-{'cd' * 8}-01")]
+        ScreeningServiceStub(channel).Screen(ScreenRequest(image=film), metadata=parent)
     collector.server.stop(0)
-    assert sum(trace in header for header in seen) == len(Repository(starter()).release().models.files)
+    traced = [method for method, headers in relay.calls if trace in headers.get("traceparent", "")]
+    assert traced == ["ModelInfer"] * len(Repository(starter()).release().models.files)
     assert {span.trace_id.hex() for span in collector.spans} == {trace}
