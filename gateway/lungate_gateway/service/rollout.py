@@ -3,16 +3,21 @@
 import hashlib
 import logging
 import time
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
 from lungate.errors import BackendError, LungateError
 from lungate.inference.backend import Backend
+from lungate.inference.background import in_background
 from lungate.pipeline.screening import Pipeline
-from lungate.releases.repository import Repository
+from lungate.releases.manifest import Release
+from lungate.releases.repository import Deployment, Repository
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import Metrics
 
 log = logging.getLogger(__name__)
+
+_START_SECONDS = 60  # how long the start waits for its releases, before it listens without them
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,14 @@ class Routing:
         return self.pipelines["live"]
 
     @property
+    def releases(self) -> dict[str, Release]:
+        return {role: pipeline.release for role, pipeline in self.pipelines.items()}
+
+    @property
+    def names(self) -> dict[str, str]:
+        return {role: release.name for role, release in self.releases.items()}
+
+    @property
     def image_sizes(self) -> tuple[tuple[int, int], ...]:
         """What the decoder must make, whichever release then gets the film."""
         return tuple({size for pipeline in self.pipelines.values() for size in pipeline.image_sizes})
@@ -42,37 +55,60 @@ class Routing:
         return self.live
 
 
+class _Loader:
+    """One release. It loads in the background, so that a load that hangs delays neither a rollback nor the exit."""
+
+    def __init__(self, name: str, repository: Repository, backend: Backend) -> None:
+        self.pipeline: Pipeline | None = None
+        self.error: LungateError | None = None  # of the last try
+        self._name, self._repository, self._backend = name, repository, backend
+        self._loading: Future[None] | None = None
+        self._retry_at = 0.0
+
+    def load(self) -> Future[None]:
+        """Start a try, unless the release is loaded, is loading, or has just failed."""
+        if self._loading is None or (self._loading.done() and self.error and time.monotonic() >= self._retry_at):
+            self._loading = in_background(self._load)
+        return self._loading
+
+    def _load(self) -> None:
+        try:
+            self.pipeline = Pipeline.open(self._backend, self._repository, self._repository.release(self._name))
+            self.error = None
+        except BackendError as error:
+            self._fail(BackendError(f"{self._name}: {error}"), pause=1)
+        except LungateError as error:
+            self._fail(LungateError(f"{self._name}: {error}"), pause=3)
+        except Exception as error:  # on this thread nobody else would see it
+            log.exception("a release failed to load", extra=fields(release=self._name))
+            self._fail(LungateError(f"{self._name}: {error}"), pause=3)
+
+    def _fail(self, error: LungateError, pause: float) -> None:
+        self._retry_at = time.monotonic() + pause  # loading costs the cores that films need
+        self.error = error
+
+
 class Rollout:
     def __init__(self, repository: Repository, backend: Backend, metrics: Metrics) -> None:
-        self._repository, self._backend, self._metrics = repository, backend, metrics
         self.routing = Routing()
-        self._problems: list[str] = []
-        self._retry_at: dict[str, tuple[float, LungateError]] = {}
+        self._repository, self._backend, self._metrics = repository, backend, metrics
+        self._loaders: dict[str, _Loader] = {}  # by name, for the releases that the deployment names
+        self._problems: set[str] = set()
 
     def start(self) -> None:
         """A broken live release stops the start. A Triton that is not up yet does not."""
-        for error in self.follow():
-            if not self.routing.pipelines.get("live") and not isinstance(error, BackendError):
-                raise error
+        errors = self.follow(_START_SECONDS)
+        if errors and not self.routing.pipelines and not isinstance(errors[0], BackendError):
+            raise errors[0]
 
-    def follow(self) -> list[LungateError]:
-        """Whatever goes wrong, the old live release goes on serving."""
-        errors: list[LungateError] = []
+    def follow(self, wait_seconds: float = 0.5) -> list[LungateError]:
+        """Serve as much of the deployment as is loaded. Whatever goes wrong, the old live release goes on serving."""
         try:
-            wanted = self._repository.deployment()
-            pipelines = {"live": self._open(wanted.live)}
+            errors = self._follow(self._repository.deployment(), wait_seconds)
         except LungateError as error:
-            errors.append(error)
-        else:
-            self._switch(Routing(self._kept(wanted.roles) | pipelines, wanted.canary_share))  # trials must not delay it
-            for role, name in wanted.roles.items():
-                try:
-                    pipelines[role] = self._open(name)
-                except LungateError as error:
-                    errors.append(error)
-            self._switch(Routing(pipelines, wanted.canary_share))
-        problems = [str(error) for error in errors]
-        for problem in set(problems) - set(self._problems):
+            errors = [error]
+        problems = {str(error) for error in errors}
+        for problem in problems - self._problems:
             log.error("cannot follow the deployment", extra=fields(cause=problem))
         self._problems = problems
         self._metrics.rollout_failed.set(bool(problems))
@@ -82,28 +118,23 @@ class Rollout:
         ready = {role: pipeline.runner.refresh() for role, pipeline in self.routing.pipelines.items()}
         return ready.get("live", False)
 
-    def _kept(self, roles: dict[str, str]) -> dict[str, Pipeline]:
-        loaded = {pipeline.release.name: pipeline for pipeline in self.routing.pipelines.values()}
-        return {role: loaded[name] for role, name in roles.items() if name in loaded}
+    def _follow(self, wanted: Deployment, wait_seconds: float) -> list[LungateError]:
+        kept = {*wanted.roles.values(), *self.routing.names.values()}
+        self._loaders = {name: self._loader(name) for name in kept}
+        loaders = {role: self._loaders[name] for role, name in wanted.roles.items()}
+        wait([loaders["live"].load()], wait_seconds)
+        if loaders["live"].pipeline:  # it goes first, and no canary or shadow delays it
+            self._switch(loaders, wanted.canary_share)
+            wait([loader.load() for loader in loaders.values()], wait_seconds)
+            self._switch(loaders, wanted.canary_share)
+        return [error for loader in loaders.values() if (error := loader.error)]
 
-    def _open(self, name: str) -> Pipeline:
-        if kept := self._kept({"any": name}):
-            return kept["any"]
-        retry_at, failure = self._retry_at.pop(name, (0, None))
-        if failure and time.monotonic() < retry_at:  # loading costs the cores that films need
-            self._retry_at[name] = retry_at, failure
-            raise failure
-        try:
-            return Pipeline.open(self._backend, self._repository, self._repository.release(name))
-        except LungateError as error:
-            kind = BackendError if isinstance(error, BackendError) else LungateError
-            self._retry_at[name] = time.monotonic() + (1 if kind is BackendError else 3), kind(f"{name}: {error}")
-            raise kind(f"{name}: {error}") from error
+    def _loader(self, name: str) -> _Loader:
+        return self._loaders.get(name) or _Loader(name, self._repository, self._backend)
 
-    def _switch(self, routing: Routing) -> None:
-        before, after = ({role: p.release for role, p in each.pipelines.items()} for each in (self.routing, routing))
-        names = {role: release.name for role, release in after.items()}
-        if names != {role: release.name for role, release in before.items()}:
-            self._metrics.serving(after)
-            log.info("serving", extra=fields(**names))
+    def _switch(self, loaders: dict[str, _Loader], canary_share: float) -> None:
+        routing = Routing({role: loader.pipeline for role, loader in loaders.items() if loader.pipeline}, canary_share)
+        if routing.names != self.routing.names:
+            self._metrics.serving(routing.releases)
+            log.info("serving", extra=fields(**routing.names))
         self.routing = routing

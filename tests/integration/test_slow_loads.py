@@ -1,0 +1,40 @@
+"""A release that takes for ever to load."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+from lungate.inference.local import LocalBackend
+from lungate.releases.publishing import deploy
+from lungate.releases.repository import Deployment
+from lungate_gateway.observability.metrics import Metrics
+from lungate_gateway.service.rollout import Rollout
+from tests.kit import films
+from tests.kit.processes import until
+
+
+def test_a_canary_that_hangs_while_loading_does_not_delay_a_rollback(site, tmp_path):
+    first, hung, let_go = site.release().name, threading.Event(), threading.Event()
+    films.add_release(site, "second", tmp_path, nudge=1)
+    films.add_release(site, "hangs", tmp_path, nudge=2)
+
+    class Backend(LocalBackend):
+        def open(self, graphs):
+            if any(graph.version == 3 for graph in graphs):
+                hung.set()
+                let_go.wait()
+            return super().open(graphs)
+
+    def follow():
+        thread.submit(rollout.follow).result(20)
+        return {role: pipeline.release.name for role, pipeline in rollout.routing.pipelines.items()}
+
+    rollout = Rollout(site, Backend(), Metrics())
+    with ThreadPoolExecutor(1) as thread:
+        try:
+            deploy(site, Deployment(live="second", canary="hangs", canary_share=0.5))
+            until(lambda: follow() == {"live": "second"} and hung.is_set())
+            deploy(site, Deployment(live=first, canary="hangs", canary_share=0.5))
+            assert until(lambda: follow() == {"live": first})
+        finally:
+            let_go.set()
+        assert until(lambda: follow() == {"live": first, "canary": "hangs"})
