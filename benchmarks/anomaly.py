@@ -10,11 +10,11 @@ import torch
 
 from lungate.commands.options import EXISTING, data_option
 from lungate.inference.local import Session
-from lungate.pipeline.preprocess import lungs_only
 from lungate.releases.repository import locate
-from lungate_training.data.crops import Crops
 from lungate_training.data.films import load_films
+from lungate_training.data.inputs import ModelInputs
 from lungate_training.engine import checkpoint
+from lungate_training.engine.segmenters import open_segmenter
 from lungate_training.evaluation.statistics import Bootstrap, auc, show
 
 KNOWN = ("normal", "pneumonia")
@@ -32,7 +32,7 @@ def main(data, runs, negatives, split):
     adults = [film for film in load_films(data) if film.split == split and not film.child]
     films = [film for film in adults if film.label == "covid"]
     films += random.Random(0).sample([film for film in adults if film.label in KNOWN], negatives)
-    crops, positive = Crops(films, runs / "lung-unet"), np.array([film.label == "covid" for film in films])
+    segmenter, positive = open_segmenter(runs / "lung-unet"), np.array([film.label == "covid" for film in films])
     estimate = Bootstrap([film.group for film in films])
     print(f"{positive.sum()} COVID films and {negatives} others")
     for family in ("randgan", "anogan"):
@@ -40,9 +40,7 @@ def main(data, runs, negatives, split):
             checkpoint.load(runs / f"{family}-{label}")[0].requires_grad_(False).to(memory_format=torch.channels_last)
             for label in KNOWN
         ]
-        images = torch.from_numpy(
-            np.stack([lungs_only(*crops[index], models[0].config.size) for index in range(len(films))])
-        )
+        images = torch.from_numpy(np.stack(list(ModelInputs(films, models[0].config.input, segmenter))))
         encoded, started = sum(model(images)[0][:, 0] for model in models).numpy(), time.perf_counter()
         searched = sum(torch.cat([model.search(batch) for batch in images.split(32)]) for model in models).numpy()
         each = (time.perf_counter() - started) / len(films)

@@ -17,12 +17,13 @@ from lungate_export.fitting.anomaly import fit_anomaly
 from lungate_export.fitting.assembly import assemble
 from lungate_export.fitting.classes import Goal
 from lungate_export.onnx.from_pytorch import check_parity, to_onnx
-from lungate_training.data.crops import images_of, standardise
 from lungate_training.data.films import Film
+from lungate_training.data.inputs import ModelInputs
 from lungate_training.engine import checkpoint
+from lungate_training.engine.segmenters import open_segmenter
 from lungate_training.evaluation.cases import check_labels, screen_films
-from lungate_training.models.classifier.network import ClassifierConfig
-from lungate_training.models.randgan.network import RandganConfig
+from lungate_training.models.classifier.config import ClassifierConfig
+from lungate_training.models.randgan.config import RandganConfig
 
 log = logging.getLogger(__name__)
 _PARITY_FILMS = 16
@@ -107,10 +108,7 @@ def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository
         reads: Reads = getattr(config, "reads", "lungs")
         blank = ModelFile(name=name, version=1, sha256="", size=config.size, reads=reads, films=run.record.films)
         staged = stage(scratch, blank, to_onnx(model, config.size).SerializeToString())
-        if config.kind == "segmenter":
-            images = [standardise(film.image().pixels, config.size) for film in samples]
-        else:
-            images = list(images_of(samples, reads, config.size, ensemble.segmenter_file))
+        images = list(ModelInputs(samples, config.input, open_segmenter(ensemble.segmenter_file)))
         check_parity(name, model, scratch.model_file(staged), np.stack(images))
         return staged
 

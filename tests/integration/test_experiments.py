@@ -11,8 +11,8 @@ from PIL import Image
 from lungate.errors import LungateError
 from lungate_training.commands import experiment, synthesise, train
 from lungate_training.data.films import load_films
+from lungate_training.data.synthetic import load_synthetic
 from lungate_training.engine import checkpoint
-from lungate_training.engine.synthesis import load_synthetic
 from lungate_training.evaluation import statistics
 from lungate_training.experiments import four_cnns, rates
 from lungate_training.experiments.randgan import balanced_auc
@@ -79,9 +79,9 @@ def test_a_balanced_set_has_as_many_normal_as_pneumonia_films(manifest):
 def test_an_experiment_learns_from_no_unseen_source_and_no_test_film(paper, manifest, tmp_path, monkeypatch):
     learned, real = [], train.trainer.train
 
-    def watched(accelerator, recipe, training_set, run):
+    def watched(accelerator, recipe, training_set, run, **more):
         learned.extend(training_set.films)
-        real(accelerator, recipe, training_set, run)
+        real(accelerator, recipe, training_set, run, **more)
 
     monkeypatch.setattr(train.trainer, "train", watched)
     options = ["--data", manifest, "--quick", "--unseen", "far", "--out", tmp_path]

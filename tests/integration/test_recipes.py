@@ -14,13 +14,14 @@ from torch import nn
 from lungate.errors import LungateError
 from lungate_export.onnx.from_pytorch import check_parity, to_onnx
 from lungate_training.data import augment
-from lungate_training.data.crops import standardise, usual_segmenter
 from lungate_training.data.films import load_films
-from lungate_training.engine import checkpoint, stopping, trainer
-from lungate_training.models.base import TrainingSet
+from lungate_training.data.inputs import ModelInputs
+from lungate_training.data.training_set import TrainingSet
+from lungate_training.engine import checkpoint, optimisers, stopping, trainer
+from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.models.cyclegan.network import patchgan
 from lungate_training.models.heads import DenseHead
-from lungate_training.models.registry import RECIPES, make
+from lungate_training.models.registry import make_network, make_recipe, make_sampler, recipes, select_films
 from tests.kit import phantoms
 
 CLASSES = ("covid", "normal", "other", "pneumonia")
@@ -31,37 +32,41 @@ SAME_NETWORK = {"whole-film", "inception-unet-transfer", "randgan-pneumonia", "a
 def training_set(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     films = load_films(phantoms.write_data(folder, patients=12, labels=CLASSES))
-    return TrainingSet(films, CLASSES, segmenter=usual_segmenter(folder))
+    return TrainingSet(films, CLASSES, open_segmenter(usual_segmenter(make_recipe("resnet18"), folder)))
+
+
+def sampler_of(recipe, training_set):
+    return make_sampler(recipe.model, select_films(recipe.model, training_set))
 
 
 def batch_of(recipe, training_set, count=3):
-    batch = recipe.model.lessons(training_set).batch(np.random.default_rng(0), count)
+    batch = sampler_of(recipe, training_set).batch(np.random.default_rng(0), count)
     return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
-@pytest.mark.parametrize("name", [name for name in RECIPES if name not in SAME_NETWORK])
+@pytest.mark.parametrize("name", [name for name in recipes() if name not in SAME_NETWORK])
 def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, training_set, tmp_path):
     torch.manual_seed(0)
-    recipe, accelerator = make(name, quick=True), trainer.start()
-    model = recipe.model.build(CLASSES)
+    recipe, accelerator = make_recipe(name, quick=True), trainer.start()
+    model = make_network(recipe.model, CLASSES)
     model.freeze(recipe.frozen)
     before = [weight.clone() for weight in model.parameters() if weight.requires_grad]
-    objective, optimiser = accelerator.prepare(trainer.Objective(model), trainer.make_optimiser(recipe, model))
+    objective, optimiser = accelerator.prepare(trainer.Objective(model), optimisers.make_optimiser(recipe, model))
     losses = trainer.train_step(accelerator, objective, optimiser, batch_of(recipe, training_set), 0)
     assert all(loss.isfinite() for loss in losses.values())
     assert not all(map(torch.equal, before, (weight for weight in model.parameters() if weight.requires_grad)))
 
     model.to(memory_format=torch.contiguous_format).cpu()
     (file := tmp_path / "model.onnx").write_bytes(to_onnx(model, recipe.model.size).SerializeToString())
-    images = [np.tanh(standardise(film.image().pixels, recipe.model.size)) for film in training_set.films[:3]]
+    images = list(ModelInputs(training_set.films[:3], recipe.model.input, training_set.segmenter))
     check_parity(name, model, file, np.stack(images))
     file.unlink()
 
 
 @pytest.mark.parametrize("name", ["lung-unet", "resnet18", "model-a", "randgan-normal", "cyclegan-resnet-6"])
 def test_each_kind_takes_a_step_in_bfloat16(name, training_set):
-    recipe = make(name, quick=True)
-    model, batch = recipe.model.build(CLASSES), batch_of(recipe, training_set, 2)
+    recipe = make_recipe(name, quick=True)
+    model, batch = make_network(recipe.model, CLASSES), batch_of(recipe, training_set, 2)
     with torch.autocast("cpu", torch.bfloat16):
         loss = sum(model.losses(batch, 0).values())
     loss.backward()
@@ -84,7 +89,7 @@ def test_each_kind_takes_a_step_in_bfloat16(name, training_set):
 )
 def test_full_scale_networks_have_their_published_sizes(name, millions):
     with torch.device("meta"):
-        model = make(name).model.build(CLASSES)
+        model = make_network(make_recipe(name).model, CLASSES)
     assert sum(weight.numel() for weight in model.parameters()) / 1e6 == pytest.approx(millions, rel=0.01)
 
 
@@ -98,8 +103,8 @@ def test_full_scale_networks_have_their_published_sizes(name, millions):
 )
 def test_only_the_layers_that_the_paper_trains_learn(name, learning):
     with torch.device("meta"):
-        model = make(name).model.build(CLASSES)
-    model.freeze(make(name).frozen)
+        model = make_network(make_recipe(name).model, CLASSES)
+    model.freeze(make_recipe(name).frozen)
     assert {key.rpartition(".")[0] for key, weight in model.named_parameters() if weight.requires_grad} == learning
     assert not any(layer.training for layer in model.modules() if isinstance(layer, nn.BatchNorm2d))
 
@@ -107,7 +112,9 @@ def test_only_the_layers_that_the_paper_trains_learn(name, learning):
 def test_a_local_file_of_weights_gives_the_published_networks_own_features(tmp_path):
     published = torchvision.models.alexnet().eval()
     safetensors.torch.save_file(published.state_dict(), file := tmp_path / "alexnet.safetensors")
-    model = make("alexnet", settings=[f"model.backbone.weights={file}"]).model.build(CLASSES, pretrained=True).eval()
+    model = make_network(
+        make_recipe("alexnet", settings=[f"model.backbone.weights={file}"]).model, CLASSES, pretrained=True
+    ).eval()
     published.classifier[-1], image = model.head.last, torch.randn(1, 1, 224, 224)
     torch.testing.assert_close(model.learned(image), published(image.expand(-1, 3, -1, -1)))
     file.unlink()
@@ -117,7 +124,7 @@ def test_a_local_file_of_weights_gives_the_published_networks_own_features(tmp_p
 def test_weights_that_cannot_be_downloaded_stop_training(name, own_network, tmp_path, monkeypatch):
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     with pytest.raises(LungateError, match=r"could not be loaded.*model\.backbone\.weights=FILE"):
-        make(name).model.build(CLASSES, pretrained=True)
+        make_network(make_recipe(name).model, CLASSES, pretrained=True)
 
 
 def test_a_dense_heads_map_is_each_positions_share_of_the_logit():
@@ -129,25 +136,25 @@ def test_a_dense_heads_map_is_each_positions_share_of_the_logit():
 
 
 def test_merged_and_unlearned_classes_still_get_logits():
-    model = make("model-a", True, ["model.learns=covid,normal+pneumonia"]).model.build(CLASSES).eval()
+    model = make_network(make_recipe("model-a", True, ["model.learns=covid,normal+pneumonia"]).model, CLASSES).eval()
     image = torch.randn(1, 1, 96, 96)
     covid, rest = model.learned(image)[0]
     torch.testing.assert_close(model(image)[0][0], torch.stack([covid, rest, (covid + rest) / 2, rest]))
 
 
 def test_class_weights_make_each_class_count_the_same(training_set):
-    batch = batch_of(make("vgg16-covid", True), training_set, 40)  # twelve COVID films and twenty-four others
+    batch = batch_of(make_recipe("vgg16-covid", True), training_set, 40)  # twelve COVID films and twenty-four others
     assert set(zip(batch["label"].tolist(), batch["weight"].tolist(), strict=True)) == {(0, 1.5), (1, 0.75)}
 
 
 def test_with_masks_of_one_style_the_served_channel_learns_them_too(training_set):
     films = [replace(film, mask_style="without_heart") for film in training_set.films]
-    assert set(batch_of(make("unet", True), replace(training_set, films=films), 16)["style"].tolist()) == {0, 1}
+    assert set(batch_of(make_recipe("unet", True), replace(training_set, films=films), 16)["style"].tolist()) == {0, 1}
 
 
 def test_covid_films_alone_have_24_forms(training_set):
-    lessons = make("model-a", True).model.lessons(training_set)
-    assert lessons.epoch == 12 * 24 + 12 + 12  # the paper's 473 films become its 11,352 likewise
+    sampler = sampler_of(make_recipe("model-a", True), training_set)
+    assert sampler.epoch_size == 12 * 24 + 12 + 12  # the paper's 473 films become its 11,352 likewise
     grey, kinds = np.full((64, 64), 0.5, np.float32), set()
     for copy in range(24):
         pixels, matrix = augment.one_of_24(np.random.default_rng(copy), grey, copy)
@@ -159,14 +166,14 @@ def test_covid_films_alone_have_24_forms(training_set):
 
 
 def test_the_learning_rate_halves_every_ten_of_fifty_epochs():
-    assert [trainer.pace("halving", epoch, 50) for epoch in (0, 9, 10, 20, 49)] == [1, 1, 0.5, 0.25, 0.0625]
+    assert [optimisers.rate_factor("halving", epoch, 50) for epoch in (0, 9, 10, 20, 49)] == [1, 1, 0.5, 0.25, 0.0625]
 
 
 @given(st.integers(0, 2**32 - 1))
 def test_early_stopping_holds_back_whole_patients_of_every_class(training_set, seed):
     rng = np.random.default_rng(seed)
     films = [film for film in training_set.films if rng.random() < 0.9]
-    learned, watched = stopping.hold_back(TrainingSet(films, CLASSES))
+    learned, watched = stopping.hold_back(replace(training_set, films=films))
     assert not {film.group for film in learned.films} & {film.group for film in watched.films}
     assert len(learned.films) + len(watched.films) == len(films)
     assert {film.label for film in watched.films} == {film.label for film in learned.films} == set(CLASSES)
@@ -179,23 +186,23 @@ def test_early_stopping_waits_five_epochs_and_keeps_the_best_weights(training_se
         seen.append(self.model.head.last.bias.detach().cpu().clone())
         return next(losses)
 
-    monkeypatch.setattr(stopping.Stopper, "_loss", measured)
-    trainer.train(accelerator, make("model-a", True, ["steps=20", "batch_size=4"]), training_set, tmp_path)
+    monkeypatch.setattr(stopping.EarlyStopping, "_loss", measured)
+    trainer.train(accelerator, make_recipe("model-a", True, ["steps=20", "batch_size=4"]), training_set, tmp_path)
     assert len(seen) == 7
     assert torch.equal(checkpoint.load(tmp_path)[0].head.last.bias, seen[1])
     assert not torch.equal(seen[1], seen[-1])
 
 
 def test_the_patchgan_sees_70_pixels():
-    judge = nn.Sequential(*(layer for layer in patchgan(2) if not isinstance(layer, nn.InstanceNorm2d)))
+    discriminator = nn.Sequential(*(layer for layer in patchgan(2) if not isinstance(layer, nn.InstanceNorm2d)))
     image = torch.randn(1, 1, 256, 256, requires_grad=True)
-    verdicts = judge(image)
+    verdicts = discriminator(image)
     rows = torch.autograd.grad(verdicts[0, 0, 15, 15], image)[0][0, 0].abs().sum(1)
     assert (verdicts.shape[2:], rows.count_nonzero()) == ((30, 30), 70)
 
 
 def test_cyclegans_losses_are_the_papers_equations():
-    model = make("cyclegan-resnet-6", True).model.build(CLASSES)
+    model = make_network(make_recipe("cyclegan-resnet-6", True).model, CLASSES)
 
     def times(factor):
         layer = nn.Conv2d(1, 1, 1, bias=False)
@@ -203,7 +210,7 @@ def test_cyclegans_losses_are_the_papers_equations():
         return layer
 
     # G_BA halves and G_AB triples; D_A gives its input, and D_B half of it.
-    model.generators, model.judges = nn.ModuleList(map(times, (0.5, 3))), nn.ModuleList(map(times, (1, 0.5)))
+    model.generators, model.discriminators = nn.ModuleList(map(times, (0.5, 3))), nn.ModuleList(map(times, (1, 0.5)))
     losses = model.losses({"a": torch.full((1, 1, 4, 4), 0.2), "b": torch.full((1, 1, 4, 4), 0.8)}, 0)
     assert {name: loss.item() for name, loss in losses.items()} == pytest.approx(
         {
@@ -213,6 +220,6 @@ def test_cyclegans_losses_are_the_papers_equations():
             "identity": 5 * (0.2 - 0.1) + 5 * (2.4 - 0.8),
         }
     )
-    for loss, spared in (("generator", model.judges), ("discriminator", model.generators)):
+    for loss, spared in (("generator", model.discriminators), ("discriminator", model.generators)):
         slopes = torch.autograd.grad(losses[loss], list(spared.parameters()), None, True, materialize_grads=True)
         assert not any(slope.any() for slope in slopes)

@@ -11,7 +11,7 @@ from lungate_training.data.films import load_films
 from lungate_training.evaluation.tables import markdown
 from lungate_training.experiments import cyclegan, database_bias, four_cnns, randgan, xraycovidetector
 from lungate_training.experiments.experiment import Experiment
-from lungate_training.models.registry import RECIPES
+from lungate_training.models.registry import recipes
 
 PAPERS = {
     "four-cnns": four_cnns.run,
@@ -32,7 +32,7 @@ PAPERS = {
 def command(paper: str, data: Path, unseen: str, quick: bool, out: Path | None, settings: tuple[str, ...]) -> None:
     """Train a paper's models, and print its figures beside ours. Run it again to resume."""
     for setting in settings:
-        if not matching(RECIPES, setting.partition(":")[0]):
+        if not matching(recipes(), setting.partition(":")[0]):
             raise click.UsageError(f"--set {setting} must start with a recipe and a colon, as in 'alexnet:' or '*:'.")
     out = out or Path("runs", paper)
     sources = [source.strip() for source in unseen.split(",") if source.strip()]

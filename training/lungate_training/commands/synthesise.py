@@ -7,6 +7,8 @@ import click
 from lungate.commands.options import EXISTING, FOLDER, data_option
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
+from lungate_training.engine import checkpoint
+from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.synthesis import synthesise
 
 
@@ -17,5 +19,8 @@ from lungate_training.engine.synthesis import synthesise
 def command(runs: tuple[Path, ...], data: Path, out: Path) -> None:
     """Turn the training split's films into the other class, both ways, with each CycleGAN in RUNS."""
     films = training_films(load_films(data))
-    made = sum(len(synthesise(run, films, out)) for run in runs)
+    made = 0
+    for run in runs:
+        segmenter = open_segmenter(usual_segmenter(checkpoint.read_record(run).recipe, run.parent))
+        made += len(synthesise(run, films, segmenter, out))
     click.echo(f"Wrote {made} synthetic films. Train on them with: lungate train RECIPE --synthetic {out}")

@@ -7,12 +7,14 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, data_option
-from lungate_training.data.crops import usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
+from lungate_training.data.synthetic import load_synthetic
 from lungate_training.engine import trainer
-from lungate_training.engine.synthesis import load_synthetic
-from lungate_training.models.registry import RECIPES, make
+from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
+from lungate_training.engine.selection import training_set
+from lungate_training.models.registry import make_recipe, recipes
+from lungate_training.models.segmenter.config import SegmenterConfig
 
 log = logging.getLogger(__name__)
 quick_option = click.option("--quick", is_flag=True, help="A scale that fits two cores, in place of the paper's own.")
@@ -20,13 +22,14 @@ quick_option = click.option("--quick", is_flag=True, help="A scale that fits two
 
 def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     if wanted:
-        for name, recipe in RECIPES.items():
-            click.echo(f"{name:{max(map(len, RECIPES))}}  {recipe.about}")
+        width = max(map(len, recipes()))
+        for name, recipe in recipes().items():
+            click.echo(f"{name:{width}}  {recipe.about}")
         context.exit()
 
 
 @click.command()
-@click.argument("name", metavar="RECIPE", type=click.Choice(list(RECIPES)))
+@click.argument("name", metavar="RECIPE", type=click.Choice(list(recipes())))
 @data_option(required=False)
 @click.option(
     "--out", type=click.Path(path_type=Path, file_okay=False), help="The run's folder. [default: runs/RECIPE]"
@@ -56,13 +59,15 @@ def command(
     show: bool,
 ) -> None:
     """Train one model on the training split. Run it again to resume after an interruption."""
-    recipe = make(name, quick, [*settings, *([] if seed is None else [f"seed={seed}"])])
+    recipe = make_recipe(name, quick, settings)
+    if seed is not None:
+        recipe = recipe.replace(seed=seed)
     if show:
         click.echo(recipe.model_dump_json(indent=2))
         return
     if data is None:
         raise click.UsageError("Missing option '--data'.")
-    if recipe.frozen and recipe.model.kind == "segmenter" and not (init or recipe.model.backbone):
+    if recipe.frozen and isinstance(recipe.model, SegmenterConfig) and not (init or recipe.model.backbone):
         raise click.UsageError(f"{name} freezes layers of a trained run: name that with --init.")
     out = out or Path("runs", name)
     accelerator = trainer.start()
@@ -70,16 +75,13 @@ def command(
         logging.disable(logging.WARNING)
     with accelerator.main_process_first():
         films = load_films(data)
-        training_set = recipe.choose(films)
-        training_set = replace(
-            training_set,
-            films=[*training_set.films, *(load_synthetic(synthetic, training_set.films) if synthetic else ())],
-            not_frontal=training_films(load_films(not_frontal)) if not_frontal else (),
-            segmenter=segmenter or usual_segmenter(out.parent) if recipe.crops else None,
-            init=init,
-        )
+        selected = training_set(recipe, films, open_segmenter(segmenter or usual_segmenter(recipe, out.parent)))
+        if synthetic:
+            selected = replace(selected, films=[*selected.films, *load_synthetic(synthetic, selected.films)])
+        if not_frontal and isinstance(recipe.model, SegmenterConfig):
+            selected = replace(selected, not_frontal=training_films(load_films(not_frontal)))
     for film in films:
         if film.refusal:
             log.warning("Left out %s: %s", film.where, film.refusal)
-    trainer.train(accelerator, recipe, training_set, out)
+    trainer.train(accelerator, recipe, selected, out, init=init)
     accelerator.end_training()

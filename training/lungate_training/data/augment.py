@@ -63,6 +63,12 @@ def retone(rng: Generator, pixels: Array, strength: float = 1.0) -> Array:
     return pixels
 
 
+def rescan(rng: Generator, pixels: Array, strength: float) -> tuple[Array, Array]:
+    """The same patient, placed a little differently in another vendor's scanner. Also gives the map."""
+    matrix = placement(rng, len(pixels), degrees=8, zoom=(0.92, 1.1), shift=0.04)
+    return retone(rng, warp(pixels, matrix, None), strength), matrix
+
+
 def consolidate(rng: Generator, pixels: Array, lungs: Array) -> Array:
     """Whiten part of the lungs, as dense disease does, so that a mask learns not to stop at it."""
     size = len(pixels)

@@ -16,12 +16,12 @@ from lungate_training.data.films import Film
 RULED_OUT = -1e4
 
 
-def with_contrast(films: Sequence[Film]) -> list[Film]:
-    """The films of sources that have more than one class."""
+def contrasting_sources(films: Sequence[Film]) -> set[str]:
+    """The sources that have more than one class."""
     labels = defaultdict(set)
     for film in films:
         labels[film.source].add(film.label)
-    return [film for film in films if len(labels[film.source]) > 1]
+    return {source for source, found in labels.items() if len(found) > 1}
 
 
 def log_priors(films: Sequence[Film], drawn: Array) -> Array:

@@ -1,1 +1,1 @@
-"""The training loop, with its recipes and checkpoints."""
+"""The training loop, with the runs and checkpoints that it writes."""

@@ -5,14 +5,17 @@ from typing import Any, Literal
 
 import safetensors
 import safetensors.torch
-from pydantic import ValidationError, model_validator
+from pydantic import ValidationError, field_validator, model_validator
 
 from lungate.errors import LungateError, explain
 from lungate.files import checksum, write_atomically
 from lungate.releases.model import Output
 from lungate.releases.stored import Fingerprints
-from lungate_training.models.base import Config, Model
+from lungate_training.engine.upgrades import upgrade_record, upgrade_weights
+from lungate_training.models.base import Model
+from lungate_training.models.config import Config
 from lungate_training.models.recipe import Recipe
+from lungate_training.models.registry import KINDS, make_network
 
 FILE = "model.safetensors"
 
@@ -32,9 +35,16 @@ class Record(Config):
     @model_validator(mode="before")
     @classmethod
     def _upgrade(cls, stored: Any) -> Any:
-        if isinstance(stored, dict) and stored.get("format") == 1:
-            return stored | {"format": 2, "fingerprints": None}
-        return stored
+        return upgrade_record(stored) if isinstance(stored, dict) else stored
+
+    @field_validator("recipe", mode="before")
+    @classmethod
+    def _with_the_config_of_its_kind(cls, recipe: Any) -> Any:
+        if not isinstance(recipe, dict):
+            return recipe
+        if (kind := recipe["model"]["kind"]) not in KINDS:
+            raise ValueError(f"no kind of model is called {kind!r}")
+        return recipe | {"model": KINDS[kind].config.model_validate(recipe["model"])}
 
     @property
     def outputs(self) -> dict[str, Output]:
@@ -54,6 +64,13 @@ def file_of(run: Path) -> Path:
 
 def checksum_of(run: Path | None) -> str:
     return checksum(file_of(run)) if run else ""
+
+
+def new_network(record: Record, *, pretrained: bool = False) -> Model:
+    """The record's network, untrained, and ready to take weights of any format."""
+    model = make_network(record.recipe.model, record.classes, pretrained=pretrained)
+    model.register_load_state_dict_pre_hook(upgrade_weights)
+    return model
 
 
 def start_from(run: Path, model: Model) -> None:
@@ -84,6 +101,6 @@ def read_record(run: Path) -> Record:
 
 def load(run: Path) -> tuple[Model, Record]:
     record = read_record(run)
-    model = record.recipe.model.build(record.classes)
+    model = new_network(record)
     start_from(run, model)
     return model.eval(), record

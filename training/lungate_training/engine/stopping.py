@@ -11,8 +11,10 @@ from accelerate import Accelerator
 
 from lungate.errors import LungateError
 from lungate_training.data.films import patient_hash
+from lungate_training.data.sampling import Sampler
+from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint
-from lungate_training.models.base import Lessons, Model, TrainingSet
+from lungate_training.models.base import Model
 
 FILE = "best.safetensors"
 
@@ -25,14 +27,15 @@ def hold_back(data: TrainingSet) -> tuple[TrainingSet, TrainingSet]:
         if len(patients) < 2:
             raise LungateError(f"early stopping needs two patients with {label}: add films, or --set patience=0")
         held.update(patients[::10])
-    learned, watched = ([film for film in data.films if (film.group in held) == side] for side in (False, True))
+    learned = [film for film in data.films if film.group not in held]
+    watched = [film for film in data.films if film.group in held]
     return replace(data, films=learned), replace(data, films=watched)
 
 
-class Stopper:
+class EarlyStopping:
     """Its only state is the best weights on disk, so a resumed run stops where an unbroken one would."""
 
-    def __init__(self, accelerator: Accelerator, model: Model, watched: Lessons, run: Path) -> None:
+    def __init__(self, accelerator: Accelerator, model: Model, watched: Sampler, run: Path) -> None:
         self.accelerator, self.model, self.watched, self.file = accelerator, model, watched, run / FILE
         self.loss, self.epoch = np.inf, 0
         if self.file.exists():

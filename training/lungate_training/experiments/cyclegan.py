@@ -10,12 +10,14 @@ from PIL import Image
 
 from lungate.arrays import Array
 from lungate_training.data.films import Film, patient_hash
-from lungate_training.engine.synthesis import load_synthetic, synthesise
+from lungate_training.data.synthetic import load_synthetic
+from lungate_training.engine.synthesis import synthesise
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
-from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, TrainedModel, sample, spread
+from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, sample, spread
 from lungate_training.experiments.pictures import contact_sheet
-from lungate_training.models.cyclegan.network import Design
+from lungate_training.experiments.trained import TrainedModel
+from lungate_training.models.cyclegan.config import Design
 
 CLASSIFIER, FILMS, BEST = "densenet161", 240, "resnet-9"
 PAIRS = list(combinations(CLASSES, 2))
@@ -33,16 +35,18 @@ def run(experiment: Experiment) -> Iterator[Table]:
     ]  # or the GANs would learn to change the patient's age
     real = [film for label in CLASSES for film in sample([f for f in adults if f.label == label], FILMS)]
     tested = [film for film in experiment.split("test") if not film.child]
-    experiment.recipe(CLASSIFIER).model.build(CLASSES, pretrained=True)  # missing weights stop it now, not in an hour
+    experiment.check_weights(CLASSIFIER)
     apart, rows = [], []
     for design in ["unet-128", BEST] if experiment.quick else get_args(Design):
         made, shown = list[Film](), dict[str, list[Array]]()
         for pair, paper in zip(PAIRS, SEPARABILITY[design], strict=True):
             name = "-".join((design, *pair))
-            gan = experiment.train(f"cyclegan-{design}", f"model.pair={','.join(pair)}", run=name, films=real)
+            recipe = experiment.recipe(f"cyclegan-{design}").replace_in_model(pair=pair)
+            gan = experiment.train(recipe, name, films=real)
             folder = experiment.out / "synthetic" / name
-            shown |= _examples(synthesise(gan.folder, real, folder))
-            made += (films := load_synthetic(folder, real))
+            shown |= _examples(synthesise(gan.folder, real, gan.segmenter, folder))
+            films = load_synthetic(folder, real)
+            made += films
             apart.append(
                 [design, " and ".join(pair), f"{paper:.3f}", *_separability(experiment, name, pair, films, tested)]
             )
@@ -70,10 +74,12 @@ def _examples(originals: dict[Path, Film], count: int = 4) -> dict[str, list[Arr
 def _separability(
     experiment: Experiment, name: str, pair: Sequence[str], made: list[Film], real: Sequence[Film]
 ) -> list[str]:
-    """This judges the generator, not a screener: its held-out films too were made from the training split."""
+    """This measures the generator, not a screener: its held-out films too were made from the training split."""
     held = set(sorted({film.group for film in made}, key=patient_hash)[::5])
-    learned, kept = ([film for film in made if (film.group in held) == side] for side in (False, True))
-    trained = experiment.train(CLASSIFIER, f"model.learns={','.join(pair)}", run=f"separability/{name}", films=learned)
+    learned = [film for film in made if film.group not in held]
+    kept = [film for film in made if film.group in held]
+    recipe = experiment.recipe(CLASSIFIER).replace_in_model(learns=pair)
+    trained = experiment.train(recipe, f"separability/{name}", films=learned)
     return [f"{_figures(trained, films)['recall']:.3f}" for films in (kept, [f for f in real if f.label in pair])]
 
 
@@ -83,7 +89,8 @@ def _screening(
     found = []
     for seed in range(2 if experiment.quick else 5):
         films = real + sample(made, len(made) * percent // 100, seed)
-        trained = experiment.train(CLASSIFIER, f"seed={seed}", run=f"{design}-{percent}/seed-{seed}", films=films)
+        recipe = experiment.recipe(CLASSIFIER).replace(seed=seed)
+        trained = experiment.train(recipe, f"{design}-{percent}/seed-{seed}", films=films)
         found.append(_figures(trained, tested))
     return [*(spread([each[key] for each in found]) for key in ("accuracy", "recall")), *experiment.unseen(trained)]
 

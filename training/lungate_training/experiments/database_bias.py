@@ -6,7 +6,8 @@ from lungate_training.data.films import Film
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
-from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, TrainedModel, with_interval
+from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, with_interval
+from lungate_training.experiments.trained import TrainedModel
 
 SIZES = (512, 768, 1024, 1536)
 BATCHES = {"model-a": (32, 32, 32, 16), "model-b": (32, 8, 4, 2)}
@@ -35,27 +36,26 @@ def run(experiment: Experiment) -> Iterator[Table]:
     learned, tested, rows = sets(experiment.training), sets(experiment.split("test")), []
     for name in BATCHES:
         for at, size in enumerate(SIZES[:1] if experiment.quick else SIZES):
-            scale = () if experiment.quick else (f"model.size={size}", f"batch_size={BATCHES[name][at]}")
-            stem = name if experiment.quick else f"{name}-{size}"
-            runs = {
-                which: experiment.train(name, *scale, run=f"{stem}/set-{which}", films=learned[which])
-                for which in learned
-            }
+            recipe, stem = experiment.recipe(name), name
+            if not experiment.quick:
+                recipe = recipe.replace(batch_size=BATCHES[name][at]).replace_in_model(size=size)
+                stem = f"{name}-{size}"
+            runs = {which: experiment.train(recipe, f"{stem}/set-{which}", films=learned[which]) for which in learned}
             unseen = {which: experiment.unseen(trained) for which, trained in runs.items()}
             for case, (on, against, paper) in CASES.items():
                 ours = balanced_accuracy(runs[on], tested[against])
                 rows.append([stem, f"{case}: set {on} to {against}", f"{paper[name][at]:.3f}", ours, *unseen[on]])
-    plain = experiment.train(name, *scale, "model.augmentation=none", run=f"{stem}/plain", films=learned[3])
+    plain = experiment.train(recipe.replace_in_model(augmentation="none"), f"{stem}/plain", films=learned[3])
     rows.append(
         [stem, "proposed, not augmented", "lower", balanced_accuracy(plain, tested[3]), *experiment.unseen(plain)]
     )
-    best = experiment.train("whole-film")
+    best = experiment.train(experiment.recipe("whole-film"))
     rows.append(["whole-film", "set 3 to 3", "0.877", balanced_accuracy(best, tested[3]), *experiment.unseen(best)])
     yield Table("Balanced accuracy over three classes", ["Recipe", "Case", "Paper", "Here", *UNSEEN], rows)
 
     matrix, rows = rates.confusion(*runs[3].answers(tested[3]), len(CLASSES)), []
     for view, (positives, figures) in VIEWS.items():
-        found = rates.binary_view(matrix, [runs[3].model.outputs[label] for label in positives])
+        found = rates.binary_view(matrix, [runs[3].model.head_indices[label] for label in positives])
         rows += [[f"{view}, paper", *(f"{figure:.3f}" for figure in figures)]]
         rows += [[f"{view}, here", *(f"{figure:.3f}" for figure in found.values())]]
     yield Table(f"The binary views of {stem}", ["", *(key.capitalize() for key in found)], rows)

@@ -1,29 +1,26 @@
 """What the experiments share: training recipes on chosen films, and scoring films with the runs."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatch
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.releases.fusion import log_odds
-from lungate_training.data.crops import images_of, usual_segmenter
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import Film
-from lungate_training.engine import checkpoint, trainer
+from lungate_training.data.training_set import TrainingSet
+from lungate_training.engine import trainer
+from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
+from lungate_training.engine.selection import training_set
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.unseen import HALVES, half_of
-from lungate_training.models.base import TrainingSet
+from lungate_training.experiments.trained import TrainedModel
 from lungate_training.models.recipe import Recipe
-from lungate_training.models.registry import make
+from lungate_training.models.registry import make_network, recipes
 
 CLASSES = ("covid", "normal", "pneumonia")
 UNSEEN = ["Unseen AUC", "On the choosing half"]  # the columns that `Experiment.unseen` fills
@@ -59,66 +56,45 @@ class Experiment:
         sources = [film.source for film in self.split("test") if film.label == label]
         return max(sorted(set(sources)), key=sources.count)
 
-    def recipe(self, name: str, settings: Sequence[str] = ()) -> Recipe:
-        theirs = [text for pattern, _, text in (s.partition(":") for s in self.settings) if fnmatch(name, pattern)]
-        left_out = f"without_sources={','.join(self.unseen_sources)}"
-        return make(name, self.quick, [left_out, *settings, *theirs])
+    def recipe(self, name: str) -> Recipe:
+        return recipes(self.quick)[name].replace(without_sources=self.unseen_sources)
+
+    def _with_settings(self, recipe: Recipe) -> Recipe:
+        """The user has the last word, after the experiment's own changes."""
+        settings = [setting.partition(":") for setting in self.settings]
+        return recipe.changed([change for pattern, _, change in settings if fnmatch(recipe.name, pattern)])
+
+    def check_weights(self, name: str) -> None:
+        """Missing pretrained weights should stop an experiment now, and not in an hour."""
+        make_network(self._with_settings(self.recipe(name)).model, CLASSES, pretrained=True)
 
     def train(
-        self, name: str, *settings: str, run: str = "", films: Sequence[Film] = (), **more: Any
-    ) -> "TrainedModel":
-        """`more` are parts of the `TrainingSet`. A finished run is kept, so an experiment resumes."""
-        recipe, folder = self.recipe(name, settings), self.out / (run or name)
-        classes = tuple(sorted({film.label for film in self.training}))
-        data = TrainingSet(films, classes) if films else recipe.choose(self.films)
-        data = replace(data, **more)
-        if recipe.crops and not data.segmenter:
-            data = replace(data, segmenter=usual_segmenter(self.out))
+        self,
+        recipe: Recipe,
+        run: str = "",
+        *,
+        films: Sequence[Film] = (),
+        segmenter: TrainedModel | None = None,
+        init: TrainedModel | None = None,
+    ) -> TrainedModel:
+        """Train on `films`, or else on all that the recipe allows. A finished run is kept, so an experiment resumes."""
+        recipe, folder = self._with_settings(recipe), self.out / (run or recipe.name)
+        opened = open_segmenter(segmenter.folder if segmenter else usual_segmenter(recipe, self.out))
+        if films:
+            data = TrainingSet(films, tuple(sorted({film.label for film in self.training})), opened)
+        else:
+            data = training_set(recipe, self.films, opened)
         accelerator = trainer.start()
-        trainer.train(accelerator, recipe, data, folder)
-        return TrainedModel(folder, data.segmenter, accelerator.device)
+        trainer.train(accelerator, recipe, data, folder, init=init.folder if init else None)
+        return TrainedModel(folder, opened, accelerator.device)
 
-    def unseen(self, *runs: "TrainedModel") -> list[str]:
+    def unseen(self, *runs: TrainedModel) -> list[str]:
         """COVID against normal films of the unseen sources, by the runs' summed scores."""
         cells = []
         for half in HALVES[::-1]:
             films = [film for film in half_of(self.films, self.unseen_sources, "covid", half) if not film.refusal]
             cells.append(auc(films, sum(run.scores(films) for run in runs)) if films else "-")
         return cells
-
-
-@dataclass(frozen=True)
-class TrainedModel:
-    """A trained model, used directly: there is no gate, calibration or threshold here."""
-
-    folder: Path
-    segmenter: Path | None
-    device: torch.device
-
-    @cached_property
-    def model(self) -> Any:
-        return (
-            checkpoint.load(self.folder)[0].requires_grad_(False).to(self.device).to(memory_format=torch.channels_last)
-        )
-
-    def _batches(self, films: Sequence[Film]) -> Iterator[Tensor]:
-        config = self.model.config
-        images = images_of(films, config.reads, config.size, self.segmenter)
-        while batch := list(islice(images, 1 + 2**19 // config.size**2)):
-            yield torch.from_numpy(np.stack(batch)).to(self.device)
-
-    def logits(self, films: Sequence[Film]) -> Array:
-        return torch.cat([self.model.learned(batch) for batch in self._batches(films)]).cpu().numpy()
-
-    def answers(self, films: Sequence[Film]) -> tuple[Array, Array]:
-        """The true and the likeliest class of each film, as places in the recipe's `model.learns`."""
-        return np.array([self.model.outputs[film.label] for film in films]), self.logits(films).argmax(1)
-
-    def scores(self, films: Sequence[Film]) -> Array:
-        """A GAN's anomaly score, or a classifier's log-odds of the first thing that it learns."""
-        if self.model.config.kind == "classifier":
-            return log_odds(self.logits(films), 0)
-        return torch.cat([self.model(batch)[0][:, 0] for batch in self._batches(films)]).cpu().numpy()
 
 
 def sample(films: Sequence[Film], count: int, seed: int = 0) -> list[Film]:

@@ -24,17 +24,16 @@ def run(experiment: Experiment) -> Iterator[Table]:
         source = experiment.main_source(label)
         films += sample([film for film in pool if (film.label, film.source) == (label, source)], count)
     for name in ACCURACY:
-        experiment.recipe(name).model.build(
-            tuple(FILMS), pretrained=True
-        )  # missing weights stop it now, not in an hour
+        experiment.check_weights(name)
     rows, more = [], []
     for name, paper in ACCURACY.items():
         matrices, aucs = [], []
         for number, (learned, tested) in enumerate(folds(films)):
-            trained = experiment.train(name, run=f"{name}/fold-{number}", films=learned)
+            trained = experiment.train(experiment.recipe(name), f"{name}/fold-{number}", films=learned)
             negative, scores = np.array([film.label != "covid" for film in tested]), trained.scores(tested)
             matrices.append(rates.confusion(negative, scores < 0))
-            aucs += [roc_auc_score(~negative, scores)] if 0 < negative.mean() < 1 else []
+            if negative.any() and not negative.all():
+                aucs.append(roc_auc_score(~negative, scores))
         figures = [rates.averaged(matrix) for matrix in matrices]
         accuracy, *others = (spread([fold[key] for fold in figures]) for key in figures[0])
         rows.append([name, f"{paper:.3f}", accuracy, *experiment.unseen(trained)])

@@ -1,22 +1,26 @@
 """How well an experiment's U-Net outlines the lungs."""
 
 import numpy as np
-import torch
 
+from lungate.imaging.geometry import resize
 from lungate.pipeline.gate import Pose
-from lungate_training.data.crops import standardise
+from lungate.pipeline.preprocess import normalise
 from lungate_training.data.films import Film
+from lungate_training.engine.segmenters import open_segmenter
 from lungate_training.evaluation import statistics
 from lungate_training.evaluation.cases import dice_of
 from lungate_training.evaluation.tables import Table
-from lungate_training.experiments.experiment import Experiment, TrainedModel, with_interval
+from lungate_training.experiments.experiment import Experiment, with_interval
+from lungate_training.experiments.trained import TrainedModel
 
 
 def dice(experiment: Experiment, unet: TrainedModel, paper: str) -> Table:
+    segmenter = open_segmenter(unet.folder)
+
     def one(film: Film) -> float:
-        image = standardise((picture := film.image()).pixels, unet.model.config.size)
-        masks = unet.model(torch.from_numpy(image[None]).to(unet.device))[0][0].cpu().numpy()
-        return dice_of(film, picture, Pose(), masks)
+        image = film.image()
+        masks, _ = segmenter.segment(normalise(segmenter.input, resize(image.pixels, segmenter.input.size)))
+        return dice_of(film, image, Pose(), masks)
 
     drawn = [film for film in experiment.films if film.split == "test" and film.mask and not film.refusal]
     cells = []

@@ -18,16 +18,15 @@ AUC = {("anogan", "film"): "0.54", ("anogan", "lungs"): "0.71", ("randgan", "lun
 
 
 def run(experiment: Experiment) -> Iterator[Table]:
-    first = experiment.train("inception-unet", "without_sources=")  # it learns outlines there, and no disease
-    unet = experiment.train("inception-unet-transfer", init=first.folder)
+    # The first U-Net learns outlines and no disease, so its one source may be among the unseen.
+    first = experiment.train(experiment.recipe("inception-unet").replace(without_sources=()))
+    unet = experiment.train(experiment.recipe("inception-unet-transfer"), init=first)
     yield dice(experiment, unet, paper="0.83")
 
     films, rows, made = [film for film in experiment.split("validation", "test") if not film.child], [], {}
     for (family, reads), paper in AUC.items():
-        gans = [
-            experiment.train(name, f"model.reads={reads}", run=f"{name}-{reads}", segmenter=unet.folder)
-            for name in (f"{family}-{label}" for label in KNOWN)
-        ]
+        recipes = [experiment.recipe(f"{family}-{label}").replace_in_model(reads=reads) for label in KNOWN]
+        gans = [experiment.train(recipe, f"{recipe.name}-{reads}", segmenter=unet) for recipe in recipes]
         scores = np.sum([gan.scores(films) for gan in gans], 0)
         draws = [balanced_auc(films, scores, seed) for seed in range(DRAWS)]
         rows.append([family, reads, paper, spread(draws), auc(films, scores), *experiment.unseen(*gans)])

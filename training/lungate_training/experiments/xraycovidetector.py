@@ -9,11 +9,11 @@ from lungate_training.experiments.masks import dice
 
 
 def run(experiment: Experiment) -> Iterator[Table]:
-    unet = experiment.train("unet")
+    unet = experiment.train(experiment.recipe("unet"))
     yield dice(experiment, unet, paper="-")
 
-    first = experiment.train("vgg16-pneumonia", segmenter=unet.folder)
-    trained = experiment.train("vgg16-covid", segmenter=unet.folder, init=first.folder)
+    first = experiment.train(experiment.recipe("vgg16-pneumonia"), segmenter=unet)
+    trained = experiment.train(experiment.recipe("vgg16-covid"), segmenter=unet, init=first)
     films = experiment.split("test")
     truth, called = trained.answers(films)
     sensitivity, specificity = (statistics.mean(called == side, truth == side) for side in (0, 1))

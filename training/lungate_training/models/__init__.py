@@ -1,1 +1,1 @@
-"""One module for each kind of model: its config, its network and what it learns from."""
+"""A folder for each kind of model, with its config, network, batches and recipes. `registry` lists them."""

@@ -11,8 +11,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from lungate.errors import LungateError
-from lungate_training.models.base import Config
 from lungate_training.models.blocks import Stages
+from lungate_training.models.config import Config
 
 
 class Backbone(Config):

@@ -15,7 +15,11 @@ class Stages(nn.ModuleList):
     """Layers in a row, which give every one's output."""
 
     def forward(self, features: Tensor) -> list[Tensor]:
-        return [features := stage(features) for stage in self]
+        outputs = []
+        for stage in self:
+            features = stage(features)
+            outputs.append(features)
+        return outputs
 
 
 def shapes(stages: nn.Module, size: int) -> list[torch.Size]:
@@ -26,15 +30,24 @@ def shapes(stages: nn.Module, size: int) -> list[torch.Size]:
     return found
 
 
+def middle_features(stages: list[Tensor]) -> Tensor:
+    """The third stage's mean, in which a film can be compared with the training films.
+
+    Later stages keep little but the known classes, so nothing looks new in them. Earlier ones tell of the scanner.
+    """
+    return stages[:3][-1].mean((2, 3))
+
+
 def as_in_dcgan(network: nn.Module) -> None:
     for layer in network.modules():
         if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d | nn.Linear):
             nn.init.normal_(layer.weight, std=0.02)
 
 
-def with_fixed_weights(judge: nn.Module, fake: Tensor) -> Tensor:
-    """The verdict for a generator's loss. Both players step at once, so it must not reach the judge's weights."""
-    return functional_call(judge, {name: weight.detach() for name, weight in judge.named_parameters()}, fake).float()
+def with_fixed_weights(discriminator: nn.Module, fake: Tensor) -> Tensor:
+    """Its output for a generator's loss. Both networks step at once, so that loss must not reach its weights."""
+    weights = {name: weight.detach() for name, weight in discriminator.named_parameters()}
+    return functional_call(discriminator, weights, fake).float()
 
 
 class Inception(nn.Module):

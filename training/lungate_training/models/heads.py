@@ -48,7 +48,10 @@ class DenseHead(nn.Module):
         if side != features.shape[-1]:  # kept layers were made for 224 pixels
             features = functional.interpolate(features, (side, side), mode="bilinear")
         flat = self.dropout(features.flatten(1))
-        outputs = [flat := layer(flat).relu() for layer in layers]
+        outputs = []
+        for layer in layers:
+            flat = layer(flat).relu()
+            outputs.append(flat)
         logits = self.last(flat)[..., None, None]
         if self.training:
             return logits

@@ -4,21 +4,15 @@ import json
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError, model_validator
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, SerializeAsAny, ValidationError, model_validator
 
 from lungate.errors import LungateError, explain
-from lungate_training.data.duplicates import training_films
-from lungate_training.data.films import Film
-from lungate_training.models.base import Config, TrainingSet
-from lungate_training.models.classifier.network import ClassifierConfig
-from lungate_training.models.cyclegan.network import CycleganConfig
-from lungate_training.models.randgan.network import RandganConfig
-from lungate_training.models.segmenter.network import SegmenterConfig
+from lungate_training.models.config import Config, ModelConfig
 
 
 class Recipe(Config):
     name: str
-    model: SegmenterConfig | ClassifierConfig | RandganConfig | CycleganConfig = Field(discriminator="kind")
+    model: SerializeAsAny[ModelConfig]
     epochs: PositiveInt = 1  # each draws as many films as there are
     steps: NonNegativeInt = 0  # if given, the length of the run, which the epochs then divide
     patience: NonNegativeInt = 0  # stop after this many epochs without a better loss on held-back patients
@@ -32,31 +26,23 @@ class Recipe(Config):
     sources: tuple[str, ...] = ()  # learn from these alone
     without_sources: tuple[str, ...] = ()
     about: str = Field("", exclude=True)
-    quick: tuple[str, ...] = Field((), exclude=True)  # the settings that `--quick` stands for
 
     @model_validator(mode="after")
     def _has_a_batch(self) -> Self:
-        if self.batch_size < 2 and self.model.kind != "cyclegan":
-            raise ValueError("batch_size must be at least 2")
+        if self.batch_size < self.model.MIN_BATCH_SIZE:
+            raise ValueError(f"batch_size must be at least {self.model.MIN_BATCH_SIZE}")
         return self
 
     @property
     def crops(self) -> bool:
         """Whether it reads lungs that a segmenter cuts out."""
-        return getattr(self.model, "reads", None) == "lungs"
+        return self.model.input.reads == "lungs"
 
-    def choose(self, films: Sequence[Film]) -> TrainingSet:
-        """What it may learn from, of a whole data set."""
-        if unknown := {*self.sources, *self.without_sources} - {film.source for film in films}:
-            raise LungateError(f"the data has no source called {', '.join(sorted(unknown))}")
-        kept = [film for film in training_films(films) if film.source not in self.without_sources]
-        classes = tuple(sorted({film.label for film in kept}))
-        if not (kept := [film for film in kept if not self.sources or film.source in self.sources]):
-            raise LungateError("the data has no film in the training split")
-        return TrainingSet(kept, classes)
+    def replace_in_model(self, **changes: object) -> Self:
+        return self.replace(model=self.model.replace(**changes))
 
     def changed(self, settings: Sequence[str]) -> Self:
-        """A copy with settings such as `steps=100` or `model.backbone.weights=file.safetensors`."""
+        """A copy with a user's settings, such as `steps=100` or `model.backbone.weights=file.safetensors`."""
         tree = self.model_dump()
         for setting in settings:
             path, equals, text = setting.partition("=")
@@ -68,7 +54,7 @@ class Recipe(Config):
                 raise LungateError(f"{self.name} has no setting {path!r}: see `lungate train {self.name} --show`")
             branch[last] = _value(text, like=branch[last])
         try:
-            return self.model_validate(tree)
+            return self.model_validate(tree | {"model": self.model.model_validate(tree["model"])})
         except ValidationError as error:
             raise LungateError(explain(error)) from error
 

@@ -6,66 +6,18 @@ pass, once the GAN is trained. `search` remains as the reference. Without `rando
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
-import numpy as np
 import torch
-from numpy.random import Generator
-from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lungate.errors import LungateError
-from lungate.releases.model import Input, Output, Reads, Role
-from lungate_training.data.crops import images_of
-from lungate_training.models.base import Batch, Lessons, Model, ModelConfig, TrainingSet
+from lungate_training.models.base import Model
 from lungate_training.models.blocks import Inception, as_in_dcgan, conv, with_fixed_weights
+from lungate_training.models.randgan.config import RandganConfig
 
 FEATURE_WEIGHT = 0.2
-
-
-class RandganConfig(ModelConfig):
-    kind: Literal["randgan"] = "randgan"
-    label: str
-    randomised: bool = True  # inception and residual blocks, and real films' codes beside the noise
-    reads: Reads = "lungs"
-    size: int = Field(64, multiple_of=16)
-    width: int = Field(12, multiple_of=4)
-    latent: int = 120
-    code: int = 16
-    children: bool = False
-    judge_rate: float = Field(1, gt=0)  # times the learning rate
-    adversarial_share: float = Field(0.65, gt=0, lt=1)  # of the steps; the rest train the encoder
-
-    @property
-    def input(self) -> Input:
-        return Input(reads=self.reads, size=(self.size, self.size), normalisation="tanh")
-
-    def outputs(self, classes: Sequence[str]) -> dict[str, Output]:
-        return {
-            "score": Output(role=Role.ANOMALY_SCORE, labels=(self.label,)),
-            "residual": Output(role=Role.RESIDUAL_MAP),
-        }
-
-    def build(self, classes: Sequence[str], *, pretrained: bool = False) -> "Randgan":
-        return Randgan(self)
-
-    def lessons(self, data: TrainingSet) -> Lessons:
-        of_class = [film for film in data.films if film.label == self.label]
-        if not of_class:
-            raise LungateError(f"the training split has no {self.label} film: name a class with --set model.label=...")
-        films = [film for film in of_class if self.children or not film.child] or of_class
-        images = np.stack(list(images_of(films, self.reads, self.size, data.segmenter)))
-        return Lessons(films, _Batches(images, self.latent), len(films))
-
-
-class _Batches:
-    def __init__(self, images: Any, latent: int) -> None:
-        self.images, self.latent = images, latent
-
-    def __call__(self, rng: Generator, count: int) -> Batch:
-        real, others = self.images[rng.integers(len(self.images), size=(2, count))]
-        return {"real": real, "others": others, "noise": rng.standard_normal((count, self.latent), np.float32)}
+_ADVERSARIAL_SHARE = 0.65  # of the steps; the rest train the encoder
 
 
 def _up(inputs: int, outputs: int) -> nn.Sequential:
@@ -73,10 +25,13 @@ def _up(inputs: int, outputs: int) -> nn.Sequential:
 
 
 def _down(inputs: int, outputs: int, *, norm: bool = False) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1), *[nn.BatchNorm2d(outputs)] * norm, nn.LeakyReLU(0.2))
+    layers = nn.Sequential(nn.Conv2d(inputs, outputs, 4, 2, 1))
+    if norm:
+        layers.append(nn.BatchNorm2d(outputs))
+    return layers.append(nn.LeakyReLU(0.2))
 
 
-class _Spread(nn.Module):
+class _MinibatchDeviation(nn.Module):
     """Shows the discriminator how varied a batch is. Without it, a narrow generator settles on one picture."""
 
     def forward(self, features: Tensor) -> Tensor:
@@ -88,10 +43,11 @@ class Randgan(Model):
     OUTPUTS = ("score", "residual")
     mean_code: Tensor
 
-    def __init__(self, config: RandganConfig) -> None:
+    def __init__(self, config: RandganConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
         self.config = config
-        width, side, code = config.width, config.size // 16, config.code * config.randomised
+        width, side = config.width, config.size // 16
+        code = config.code if config.randomised else 0
         widths = [8 * width, 4 * width, 2 * width, width]
         self.coder = nn.Sequential()
         if config.randomised:
@@ -102,15 +58,15 @@ class Randgan(Model):
         )
         self.generator.extend([nn.BatchNorm2d(widths[0]), nn.ReLU()])
         for inputs, outputs in pairwise(widths):
-            self.generator.extend([_up(inputs, outputs), *[Inception(outputs)] * config.randomised])
+            self.generator.append(_up(inputs, outputs))
+            if config.randomised:
+                self.generator.append(Inception(outputs))
         self.generator.extend([nn.ConvTranspose2d(width, 1, 4, 2, 1), nn.Tanh()])
         # The discriminator's four layers, in two halves: the first gives the features that are compared.
         self.features = nn.Sequential(_down(1, width), _down(width, widths[2]))
-        self.verdict = nn.Sequential(_Spread(), _down(widths[2] + 1, widths[1], norm=True))
+        self.verdict = nn.Sequential(_MinibatchDeviation(), _down(widths[2] + 1, widths[1], norm=True))
         self.verdict.extend([_down(widths[1], widths[0], norm=True), nn.Flatten(), nn.Linear(widths[0] * side**2, 1)])
-        self.encoder = nn.Sequential(
-            *[conv(a, b, 4, 2) for a, b in zip([1, *widths[:0:-1]], widths[::-1], strict=True)]
-        )
+        self.encoder = nn.Sequential(*(conv(inputs, outputs, 4, 2) for inputs, outputs in pairwise([1, *widths[::-1]])))
         self.encoder.extend([nn.Flatten(), nn.Linear(widths[0] * side**2, config.latent)])
         as_in_dcgan(self)
         # What is served in place of real films: their average code, which holds no patient's pixels.
@@ -144,7 +100,7 @@ class Randgan(Model):
         return best
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
-        adversarial = progress < self.config.adversarial_share
+        adversarial = progress < _ADVERSARIAL_SHARE
         for part in (self.generator, self.features):
             part.train(adversarial).requires_grad_(adversarial)
         if not adversarial:
@@ -156,14 +112,20 @@ class Randgan(Model):
             code = self.coder(batch["others"])
             self.mean_code.lerp_(code.detach().float().mean(0, keepdim=True), 0.05)
             seed = torch.cat([seed, code], 1)
-        fake, judge = self.generator(seed), nn.Sequential(self.features, self.verdict)
-        on_real, on_fake = judge(batch["real"]).float(), judge(fake.detach()).float()
+        fake, discriminator = self.generator(seed), nn.Sequential(self.features, self.verdict)
+        on_real, on_fake = discriminator(batch["real"]).float(), discriminator(fake.detach()).float()
         return {
             "discriminator": functional.softplus(-on_real).mean() + functional.softplus(on_fake).mean(),
-            "generator": functional.softplus(-with_fixed_weights(judge, fake)).mean(),
+            "generator": functional.softplus(-with_fixed_weights(discriminator, fake)).mean(),
         }
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
-        judge = self.config.judge_rate
-        parts = {self.coder: 1, self.generator: 1, self.features: judge, self.verdict: judge, self.encoder: 2}
+        discriminator = self.config.discriminator_rate
+        parts = {
+            self.coder: 1,
+            self.generator: 1,
+            self.features: discriminator,
+            self.verdict: discriminator,
+            self.encoder: 2,
+        }
         return [{"params": list(part.parameters()), "lr": times * rate} for part, times in parts.items()]

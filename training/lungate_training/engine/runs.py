@@ -1,0 +1,92 @@
+"""A run's folder: what it is to hold, the state that it resumes from, and in the end its checkpoint."""
+
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from accelerate import Accelerator
+
+from lungate.errors import LungateError
+from lungate_training.data.films import count, digest
+from lungate_training.data.training_set import TrainingSet
+from lungate_training.engine import checkpoint, stopping
+from lungate_training.engine.checkpoint import Record
+from lungate_training.models.base import Model
+from lungate_training.models.recipe import Recipe
+
+_PLAN = "run.json"
+
+
+def describe(recipe: Recipe, parts: Sequence[TrainingSet], init: Path | None, processes: int) -> Record:
+    """The record of a run that learns from these parts of one training set, or stops early on them."""
+    films = [film for part in parts for film in (*part.films, *part.not_frontal)]
+    segmenter, counts = parts[0].segmenter, count(films)
+    own = [film.fingerprint for film in films] + [film.original.fingerprint for film in films if film.original]
+    if recipe.crops:
+        own += segmenter.fingerprints
+    fingerprints: tuple[bytes, ...] | None = tuple(own)
+    if init:
+        earlier = checkpoint.read_record(init)
+        counts = {source: earlier.films.get(source, {}) | counts.get(source, {}) for source in earlier.films | counts}
+        fingerprints = None if earlier.fingerprints is None else (*own, *earlier.fingerprints)
+    return Record(
+        recipe=recipe,
+        classes=parts[0].classes,
+        films=counts,
+        data_digest=digest(films),
+        segmenter_checksum=segmenter.checksum if recipe.crops else "",
+        init_checksum=checkpoint.checksum_of(init),
+        processes=processes,
+        fingerprints=fingerprints,
+    )
+
+
+def is_finished(run: Path) -> bool:
+    return (run / checkpoint.FILE).exists()
+
+
+def saved_step(run: Path) -> int:
+    return max((int(state.name.removeprefix("step-")) for state in run.glob("step-*")), default=0)
+
+
+def has_begun(run: Path) -> bool:
+    return is_finished(run) or saved_step(run) > 0
+
+
+def claim(run: Path, record: Record) -> None:
+    """Take the folder for this run. Another run's work there is never overwritten or built on."""
+    if not has_begun(run):
+        run.mkdir(parents=True, exist_ok=True)
+        (run / stopping.FILE).unlink(missing_ok=True)
+        (run / _PLAN).write_text(record.model_dump_json(indent=2))
+        return
+    earlier = (
+        checkpoint.read_record(run) if is_finished(run) else Record.model_validate_json((run / _PLAN).read_bytes())
+    )
+    # Format 1 has no fingerprints, and they follow from the rest.
+    ours, theirs = (each.model_dump(exclude={"fingerprints"}) for each in (record, earlier))
+    if differing := [name for name in ours if ours[name] != theirs[name]]:
+        raise LungateError(f"{run} holds a run that differs in {', '.join(differing)}: choose another --out")
+
+
+def save_state(accelerator: Accelerator, run: Path, step: int) -> None:
+    draft = run / "saving"
+    accelerator.save_state(str(draft))
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process:
+        older = list(run.glob("step-*"))
+        draft.rename(run / f"step-{step}")
+        for state in older:
+            shutil.rmtree(state)
+    accelerator.wait_for_everyone()
+
+
+def load_state(accelerator: Accelerator, run: Path, step: int) -> None:
+    accelerator.load_state(str(run / f"step-{step}"))
+
+
+def finish(run: Path, model: Model, record: Record) -> None:
+    checkpoint.save(run, model, record)
+    (run / stopping.FILE).unlink(missing_ok=True)
+    for state in run.glob("step-*"):
+        shutil.rmtree(state)
