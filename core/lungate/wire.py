@@ -13,14 +13,23 @@ from lungate.results.reasons import Reason
 from lungate.results.scores import Decision, Finding, FindingDecision, Member, Scores
 from lungate.v1 import screening_pb2 as pb
 
-REASON_TRAILER = "lungate-reason"
+REQUEST_ID_TRAILER = "lungate-request-id"
+ERROR_TRAILER = "lungate-error"  # the call failed, for a cause other than its film
+REASON_TRAILER = "lungate-reason"  # the film is unreadable
 RELEASE_TRAILER = "lungate-release"
 DEFAULT_PORT = 50051
 SERVICE = pb.DESCRIPTOR.services_by_name["ScreeningService"].full_name
 _IMAGE_TAG = b"\x0a"  # field 1, with a length
+_IMAGE_HEAD = re.compile(_IMAGE_TAG + rb"([\x80-\xff]{0,4}[\x00-\x7f])")
 _TYPED_FIELDS = {*dir(Result), *Result.__dataclass_fields__, *dir(Scores), *Scores.__dataclass_fields__}
 
 E = TypeVar("E", bound=StrEnum)
+
+
+class UnknownPictureKind(ValueError):
+    def __init__(self, number: int, id: str) -> None:
+        super().__init__(f"{number} is no picture kind that this gateway can draw")
+        self.id = id  # the request's
 
 
 def _known(kind: type[E], wire: Any, number: int) -> E | None:
@@ -36,29 +45,48 @@ def request_to_wire(request: Request) -> pb.ScreenRequest:
 
 
 def request_from_wire(message: pb.ScreenRequest) -> Request:
-    kinds = dict.fromkeys(_known(PictureKind, pb.PictureKind, number) for number in message.pictures)
-    age = message.age_years if message.HasField("age_years") else None
-    return Request(message.image, message.id, age, tuple(kind for kind in kinds if kind))
+    """Raises `UnknownPictureKind`."""
+    kinds = []
+    for number in dict.fromkeys(message.pictures):
+        kind = _known(PictureKind, pb.PictureKind, number)
+        if kind is None:
+            raise UnknownPictureKind(number, message.id)
+        kinds.append(kind)
+    return Request(message.image, message.id, _optional(message, "age_years"), tuple(kinds))
 
 
 def request_to_bytes(request: Request) -> bytes:
     """The same bytes as protobuf's, which would copy the file three times on the way."""
-    size, head = len(request.image), bytearray(_IMAGE_TAG)
-    while size > 0x7F:
-        head.append(size & 0x7F | 0x80)
-        size >>= 7
-    return b"".join(
-        [head, bytes([size]), request.image, request_to_wire(replace(request, image=b"")).SerializeToString()]
-    )
+    rest = request_to_wire(replace(request, image=b"")).SerializeToString()
+    return b"".join([_IMAGE_TAG, _to_varint(len(request.image)), request.image, rest])
 
 
 def request_from_bytes(message: bytes) -> Request:
     """Leaves the file where it is if it comes first, as every protobuf library puts it. Raises `DecodeError`."""
-    if found := re.match(_IMAGE_TAG + rb"([\x80-\xff]{0,4}[\x00-\x7f])", message):
-        end = found.end() + sum((byte & 0x7F) << 7 * place for place, byte in enumerate(found[1]))
-        if end <= len(message) and not (rest := pb.ScreenRequest.FromString(message[end:])).image:
-            return replace(request_from_wire(rest), image=memoryview(message)[found.end() : end])
+    if head := _IMAGE_HEAD.match(message):
+        end = head.end() + _from_varint(head[1])
+        if end <= len(message):
+            rest = pb.ScreenRequest.FromString(message[end:])
+            if not rest.image:  # else a later value replaces the first
+                return replace(request_from_wire(rest), image=memoryview(message)[head.end() : end])
     return request_from_wire(pb.ScreenRequest.FromString(message))
+
+
+def stream_request_from_bytes(message: bytes) -> Request:
+    return request_from_wire(pb.ScreenStreamRequest.FromString(message).film)
+
+
+def _to_varint(number: int) -> bytes:
+    """Protobuf's form of a length: seven bits to a byte, lowest first, with the top bit set while more follow."""
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    return bytes([*encoded, number])
+
+
+def _from_varint(encoded: bytes) -> int:
+    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(encoded))
 
 
 def result_to_wire(result: Result) -> pb.ScreenResponse:

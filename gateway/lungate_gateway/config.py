@@ -58,7 +58,7 @@ class GatewaySettings(ListenSettings):
     workers: PositiveInt | None = None
     """How many films are decoded at once. [default: the cores that the container may use]"""
     max_requests: PositiveInt = 128
-    """Films that may be in the gateway at once. More are refused."""
+    """Calls of one film each that may be open at once. More are refused."""
     max_streams: PositiveInt = 8
     """Streaming calls that may be open at once."""
     max_megabytes: PositiveInt = 256

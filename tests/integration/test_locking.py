@@ -10,7 +10,7 @@ from pydicom import uid
 from lungate.channels import Tls, open_channel
 from lungate.client import Client, GatewayError, Request
 from lungate.errors import LungateError
-from lungate_gateway.grpc.auth import Tokens
+from lungate_gateway.service.auth import Tokens
 from tests.kit import forms, mutations
 from tests.kit.certificates import issue
 from tests.kit.collector import Collector

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
 
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from lungate.channels import MESSAGE_SIZES, join_address
@@ -19,13 +19,16 @@ from lungate.machine import cores, keep_freed_memory
 from lungate.releases.repository import Repository, starter
 from lungate.wire import SERVICE
 from lungate_gateway.config import GatewaySettings
-from lungate_gateway.grpc.auth import RequireToken, Tokens, server_credentials
+from lungate_gateway.grpc.auth import RequireToken, server_credentials
+from lungate_gateway.grpc.readiness import Readiness
 from lungate_gateway.grpc.servicer import Servicer
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import Metrics, watch_certificates
 from lungate_gateway.observability.probes import serve_probes
 from lungate_gateway.observability.tracing import Otlp, Tracing
-from lungate_gateway.service.handler import Handler
+from lungate_gateway.service.auth import Tokens
+from lungate_gateway.service.engine import Engine
+from lungate_gateway.service.handler import Handler, Limits
 from lungate_gateway.service.rollout import Rollout
 
 log = logging.getLogger(__name__)
@@ -51,79 +54,59 @@ async def serve(settings: GatewaySettings) -> None:
     tokens = Tokens(settings.tokens) if settings.tokens else None
     repository = Repository(settings.repository or starter())
     rollout = Rollout(repository, _backend(settings), metrics)
-    status = _Status(rollout, metrics)
+    readiness = Readiness(rollout, metrics)
 
     with ExitStack() as stack:
-        interceptors = [RequireToken(tokens, metrics.requests.labels("unauthenticated").inc)] if tokens else []
+        interceptors = [RequireToken(tokens, metrics)] if tokens else []
         server = grpc.aio.server(interceptors=interceptors, options=_OPTIONS)
         port = _listen(server, settings)
-        probes = serve_probes(settings.host, settings.metrics_port, metrics.registry, lambda: status.serving)
+        probes = serve_probes(settings.host, settings.metrics_port, metrics.registry, lambda: readiness.ready)
         metrics_port = stack.enter_context(probes)
         decoders = stack.enter_context(Decoders(workers))
         tracing = Otlp(settings.otlp_endpoint) if settings.otlp_endpoint else Tracing()
         stack.callback(tracing.close)
         # Spare threads fill the gaps at hand-overs. Waiting for Triton takes no core, and fills its batches.
-        screener = Handler(rollout, decoders, (4 if settings.triton else 2) * workers, metrics, tracing)
-        stack.callback(screener.close)
-        servicer = Servicer(settings, rollout, screener, tokens)
-        metrics.queue_requests.set_function(lambda: servicer.films.used)
-        metrics.queue_bytes.set_function(lambda: servicer.memory.used)
-        server.add_generic_rpc_handlers([servicer.handler()])
-        health_pb2_grpc.add_HealthServicer_to_server(status.health, server)
+        threads_per_worker = 4 if settings.triton else 2
+        engine = Engine(rollout, decoders, threads_per_worker * workers, metrics)
+        stack.callback(engine.close)
+        handler = Handler(rollout, engine, _limits(settings), metrics, tracing)
+        server.add_generic_rpc_handlers([Servicer(handler, tokens).methods()])
+        health_pb2_grpc.add_HealthServicer_to_server(readiness.servicer, server)
         reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
 
         await asyncio.to_thread(rollout.start)
         decoders.wait_ready()
-        await status.update()
+        await readiness.update()
         gc.freeze()  # the collector need not walk the libraries again
         await server.start()
         log.info("listening", extra=fields(host=settings.host, port=port, metrics_port=metrics_port, workers=workers))
-        chores = [
-            asyncio.create_task(_every_moment(chore))
-            for chore in (status.update, lambda: asyncio.to_thread(rollout.follow))
+        polls = [
+            asyncio.create_task(_poll(readiness.update)),
+            asyncio.create_task(_poll(lambda: asyncio.to_thread(rollout.follow))),
         ]
         await stopping.wait()
 
         log.info("draining")
-        await status.leave()
+        await readiness.drain()
         await asyncio.sleep(settings.linger_seconds)
         await server.stop(settings.drain_seconds)
-        for chore in chores:
-            chore.cancel()
+        for poll in polls:
+            poll.cancel()
             with suppress(asyncio.CancelledError):
-                await chore
+                await poll
 
 
-class _Status:
-    """Health follows the backend."""
-
-    def __init__(self, rollout: Rollout, metrics: Metrics) -> None:
-        self.health = health.aio.HealthServicer()
-        self.serving = self._leaving = False
-        self._rollout, self._metrics = rollout, metrics
-        self._told: bool | None = None
-
-    async def update(self) -> None:
-        up = await asyncio.to_thread(self._rollout.healthy)
-        self._metrics.backend_up.set(up)
-        self.serving = up and not self._leaving
-        if self._told != self.serving:  # each `set` wakes every watcher
-            self._told, states = self.serving, health_pb2.HealthCheckResponse
-            for service in ("", SERVICE):
-                await self.health.set(service, states.SERVING if self.serving else states.NOT_SERVING)
-
-    async def leave(self) -> None:
-        self.serving, self._leaving = False, True
-        await self.health.enter_graceful_shutdown()
-
-
-async def _every_moment(chore: Callable[[], Awaitable[object]]) -> None:
+async def _poll(check: Callable[[], Awaitable[object]]) -> None:
     while True:
         await asyncio.sleep(_POLL_SECONDS)
         try:
-            await chore()
+            await check()
         except Exception:
             log.exception("a background check failed")
+
+
+def _limits(settings: GatewaySettings) -> Limits:
+    return Limits(settings.max_requests, settings.max_streams, settings.max_megabytes * 2**20, settings.upload_seconds)
 
 
 def _backend(settings: GatewaySettings) -> Backend:
@@ -142,5 +125,7 @@ def _listen(server: grpc.aio.Server, settings: GatewaySettings) -> int:
     try:
         return server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
     except RuntimeError as error:
-        also = ", or the certificate and key do not match" * bool(credentials)
-        raise LungateError(f"cannot listen on {address}: it is in use or not ours{also}") from error
+        cause = "it is in use or not ours"
+        if credentials:
+            cause += ", or the certificate and key do not match"
+        raise LungateError(f"cannot listen on {address}: {cause}") from error

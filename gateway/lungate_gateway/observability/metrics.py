@@ -1,6 +1,7 @@
 """What the gateway tells Prometheus. No label ever comes from a file or a caller."""
 
 from collections.abc import Mapping
+from enum import StrEnum
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,18 @@ from lungate.results.film import Result
 from lungate.results.reasons import Outcome
 from lungate.results.scores import Decision
 
-# Besides a result's own outcomes, how a request can end without one.
-FAILURES = ("overloaded", "unauthenticated", "unavailable", "abandoned", "internal")
 _SECONDS = (0.002, 0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5, 1, 2, 5, 10, 30)
 _EDGES = [20, 40, 60, 80]  # fifths of the reference: few enough that a few hundred films fill them steadily
+
+
+class Failure(StrEnum):
+    """How a request can end without a result."""
+
+    OVERLOADED = "overloaded"
+    UNAUTHENTICATED = "unauthenticated"
+    UNAVAILABLE = "unavailable"
+    ABANDONED = "abandoned"
+    INTERNAL = "internal"
 
 
 class Metrics:
@@ -47,7 +56,7 @@ class Metrics:
         self.bins = counter("drift_films", "Films in each bin of a drift signal.", "release", "signal", "bin")
         self.reference = gauge("drift_reference", "Each bin's share of the reference.", "release", "signal", "bin")
         # A series must exist at zero, or its first films are lost to `increase`.
-        for outcome in (*Outcome, *FAILURES):
+        for outcome in (*Outcome, *Failure):
             self.requests.labels(outcome)
 
     def serving(self, roles: Mapping[str, Release]) -> None:

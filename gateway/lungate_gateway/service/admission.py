@@ -1,67 +1,78 @@
-"""The bounded queue.
+"""How many calls may be open at once.
 
-A call is admitted on its headers, before its file is read. Until then HTTP/2's flow control keeps the file with the
-caller, so a waiting or refused call costs almost no memory.
+At the limit a new call is refused, unless an idle one must give way to it. So no caller can keep the others out with
+calls that do nothing.
 """
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+import math
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
-from lungate.errors import LungateError
-
-USUAL_FILE = 32 * 2**20  # set aside for a file of unknown size
-
-
-class Overloaded(LungateError):
-    pass
+from lungate_gateway.service.callers import Caller, Shares
+from lungate_gateway.service.errors import Overloaded
 
 
-class Slots:
-    def __init__(self, limit: int, what: str) -> None:
-        self.limit, self.used, self._what = limit, 0, what
+class Slot:
+    """One open call. It is idle while the gateway has no film of it to work on."""
+
+    def __init__(self, caller: Caller, cancel_scope: asyncio.Timeout) -> None:
+        self.caller, self.cancel_scope = caller, cancel_scope
+        self.films = 0
+        self.idle_since = time.monotonic()
 
     @contextmanager
-    def take(self, *, refuse: bool = True) -> Iterator[None]:
-        if refuse and self.used >= self.limit:
-            raise Overloaded(f"the gateway is at its limit of {self.limit} {self._what}: try again shortly")
-        self.used += 1
+    def busy(self) -> Iterator[None]:
+        self.films += 1
         try:
             yield
         finally:
-            self.used -= 1
+            self.films -= 1
+            self.idle_since = time.monotonic()
 
 
-class Memory:
-    """Bytes of files held, handed out first come, first served."""
+class Slots:
+    """An idle call gives way if its caller has more calls than the new one's would, or after `idle_seconds`."""
 
-    def __init__(self, limit: int) -> None:
-        self.limit, self.used = limit, 0
-        self._front, self._freed = asyncio.Lock(), asyncio.Event()
+    def __init__(self, limit: int, what: str, idle_seconds: float = math.inf) -> None:
+        self._limit, self._idle_seconds = limit, idle_seconds
+        self._full = f"the gateway is at its limit of {limit} {what}"
+        self._taken: list[Slot] = []  # the oldest first
+        self._shares = Shares()
 
-    async def reserve(self, size: int) -> "Reservation":
-        async with self._front:
-            while self.used and self.used + size > self.limit:
-                self._freed.clear()
-                await self._freed.wait()
-            return Reservation(self, size)
+    @asynccontextmanager
+    async def take(self, caller: Caller) -> AsyncIterator[Slot]:
+        """Raises `Overloaded`: at once, or from inside the block if the call must give way."""
+        if len(self._taken) >= self._limit:
+            self._make_room(caller)
+        slot = Slot(caller, asyncio.timeout(None))
+        self._taken.append(slot)
+        self._shares.add(caller)
+        try:
+            async with slot.cancel_scope:
+                yield slot
+        except TimeoutError:
+            if not slot.cancel_scope.expired():
+                raise
+            raise Overloaded(f"{self._full}, and this call gave way to another: try again shortly") from None
+        finally:
+            self._free(slot)
 
-    def change(self, by: int) -> None:
-        self.used += by
-        self._freed.set()
+    def _make_room(self, caller: Caller) -> None:
+        stalled_before = time.monotonic() - self._idle_seconds
+        candidates = [
+            slot
+            for slot in reversed(self._taken)  # the newest has the least to lose
+            if not slot.films and (slot.idle_since < stalled_before or self._shares.lead(slot.caller, caller) > 1)
+        ]
+        if not candidates:
+            raise Overloaded(f"{self._full}: try again shortly")
+        slot = max(candidates, key=lambda slot: self._shares.of(slot.caller))
+        slot.cancel_scope.reschedule(0)
+        self._free(slot)
 
-
-class Reservation:
-    def __init__(self, memory: Memory, size: int) -> None:
-        self._memory, self._size = memory, 0
-        self.resize(size)
-
-    def resize(self, size: int) -> None:
-        self._memory.change(size - self._size)
-        self._size = size
-
-    def __enter__(self) -> "Reservation":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.resize(0)
+    def _free(self, slot: Slot) -> None:
+        if slot in self._taken:
+            self._taken.remove(slot)
+            self._shares.remove(slot.caller)

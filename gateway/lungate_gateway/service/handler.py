@@ -1,144 +1,146 @@
-"""Taking films from the event loop to the pipeline's threads, and keeping the record of each."""
+"""The one handler behind every transport. It admits a call, takes its films, and has them screened."""
 
 import asyncio
-import contextvars
-import hashlib
-import logging
-import threading
-import time
+import itertools
 import uuid
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import cache
+from dataclasses import dataclass, field
 from typing import Any
 
-from lungate.errors import Abandoned, BackendError
-from lungate.imaging.image import GreyImage
-from lungate.imaging.pool import Decoders
-from lungate.pipeline.evidence import Observer
-from lungate.pipeline.screening import Pipeline, screen
+from lungate.errors import Abandoned
+from lungate.releases.manifest import Release
 from lungate.results.film import Request, Result
-from lungate_gateway.observability.logs import fields
+from lungate.results.reasons import Reason, Refusal
 from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.observability.tracing import Tracing
-from lungate_gateway.service.admission import Overloaded
+from lungate_gateway.service.admission import Slot, Slots
+from lungate_gateway.service.callers import Caller
+from lungate_gateway.service.engine import Engine
+from lungate_gateway.service.errors import Overloaded
+from lungate_gateway.service.job import Job
+from lungate_gateway.service.memory import Memory
 from lungate_gateway.service.rollout import Rollout
 
-log = logging.getLogger(__name__)
+STALLED_SECONDS = 5  # a stream that has been idle for longer gives way to a new one
 
 
-class Job(Observer):
-    """One film's passage. Its `record` becomes the audit line."""
+@dataclass(frozen=True)
+class Limits:
+    requests: int
+    streams: int
+    bytes: int
+    upload_seconds: float
 
-    def __init__(self, caller: str, metrics: Metrics, tracing: Tracing) -> None:
-        self.record = {"request_id": uuid.uuid4().hex, "caller": caller}
-        self.arrived = time.perf_counter()
-        self.request: Request | None = None  # dropped as soon as the caller gives up
-        self._metrics, self._tracing = metrics, tracing
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        if self.request is None:
-            raise Abandoned("the caller stopped waiting")
-        with self._metrics.stages.labels(name).time(), self._tracing.span(name):
-            yield
+@dataclass(frozen=True)
+class Call:
+    caller: Caller
+    headers: Mapping[str, Any]
+    request_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
-    def headers(self) -> Mapping[str, str]:
-        return self._tracing.headers()
+
+@dataclass(frozen=True)
+class BadRequest:
+    """A message that the transport could not make into a request."""
+
+    reason: str
+    id: str = ""
+
+
+Receive = Callable[[], Awaitable[Request | BadRequest | None]]  # reads the next message, or gives None at the end
+Send = Callable[[Result], Awaitable[None]]
 
 
 class Handler:
-    def __init__(self, rollout: Rollout, decoders: Decoders, threads: int, metrics: Metrics, tracing: Tracing) -> None:
-        self.threads = threads
-        self._rollout, self._decoders, self._metrics, self._tracing = rollout, decoders, metrics, tracing
-        self._pool, self._hashers, self._shadows = (ThreadPoolExecutor(count) for count in (threads, threads, 1))
-        self._shadow_free = threading.Lock()
-        self._running = 0
+    def __init__(self, rollout: Rollout, engine: Engine, limits: Limits, metrics: Metrics, tracing: Tracing) -> None:
+        self._rollout, self._engine, self._metrics, self._tracing = rollout, engine, metrics, tracing
+        self._requests = Slots(limits.requests, "films")
+        self._streams = Slots(limits.streams, "streams", min(STALLED_SECONDS, limits.upload_seconds))
+        self._memory = Memory(limits.bytes, limits.upload_seconds)
+        self._films = 0
+        metrics.queue_requests.set_function(lambda: self._films)
+        metrics.queue_bytes.set_function(lambda: self._memory.used)
 
-    @contextmanager
-    def job(self, caller: str, headers: Mapping[str, Any]) -> Iterator[Job]:
-        """However a film ends, it is counted, traced and written to the audit log."""
-        job = Job(caller, self._metrics, self._tracing)
-        with self._tracing.span("screen", headers) as attributes:
-            try:
-                yield job
-            except BaseException as error:
-                job.record["outcome"] = outcome = failure(error)
-                self._metrics.requests.labels(outcome).inc()
-                if outcome == "unavailable":
-                    self._metrics.backend_errors.inc()
-                elif outcome == "internal":
-                    log.exception("a film failed", extra=fields(request_id=job.record["request_id"]))
-                raise
-            finally:
-                job.request = None
-                attributes |= {
-                    key: job.record[key] for key in ("request_id", "outcome", "release") if key in job.record
-                }
-                log.info("audit", extra=fields(**job.record, ms=round(1000 * (time.perf_counter() - job.arrived), 1)))
+    def live_release(self) -> Release:
+        return self._rollout.routing.live.release
 
-    async def screen(self, job: Job, request: Request) -> Result:
-        job.request = request
-        self._running += 1
+    async def screen(self, call: Call, receive: Receive) -> Result:
+        """One film. It is read only when there is room for it."""
+        with self._job(call, call.request_id) as job:
+            async with self._requests.take(call.caller) as slot:
+                reservation = await self._memory.reserve(call.caller)
+                try:
+                    async with self._memory.uploading(reservation):
+                        request = await receive()
+                    if request is None:
+                        raise Abandoned("no request arrived")
+                    self._memory.arrived(reservation, _size(request))
+                    return await self._answer(slot, job, request)
+                finally:
+                    self._memory.release(reservation)
+
+    async def screen_stream(self, call: Call, receive: Receive, send: Send) -> None:
+        """Many films, answered in order. It reads just enough ahead to keep the engine busy."""
         try:
-            work = self._pool.submit(contextvars.copy_context().run, self._work, job, time.perf_counter())
-            result, pipeline = await asyncio.wrap_future(work)
-        finally:
-            self._running -= 1
-        self._metrics.answered(result, pipeline.release, time.perf_counter() - job.arrived)
-        job.record |= {"release": result.release, "outcome": result.outcome}
-        job.record |= {"decision": result.scores.decision} if result.scores else {"reason": str(result.reason_code)}
+            async with self._streams.take(call.caller) as slot:
+                await self._stream(call, slot, receive, send)
+        except Overloaded:
+            with self._job(call, call.request_id):  # so that the refusal is counted and logged
+                raise
+
+    async def _stream(self, call: Call, slot: Slot, receive: Receive, send: Send) -> None:
+        answers: asyncio.Queue[asyncio.Task[Result] | None] = asyncio.Queue(self._engine.capacity)
+
+        async def answer(request: Request | BadRequest, number: int) -> Result:
+            with self._job(call, f"{call.request_id}-{number}") as job:
+                return await self._answer(slot, job, request)
+
+        async def start_next(number: int) -> asyncio.Task[Result] | None:
+            # Read before room is reserved: a stream may have nothing to send for a long time.
+            if (request := await receive()) is None:
+                return None
+            with slot.busy():
+                reservation = await self._memory.reserve(call.caller)
+            self._memory.arrived(reservation, _size(request))
+            task = tasks.create_task(answer(request, number))
+            task.add_done_callback(lambda _: self._memory.release(reservation))
+            return task
+
+        async def read() -> None:
+            numbers = itertools.count(1)
+            while task := await start_next(next(numbers)):
+                await answers.put(task)
+            await answers.put(None)
+
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(read())
+                while task := await answers.get():
+                    await send(await task)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+
+    async def _answer(self, slot: Slot, job: Job, request: Request | BadRequest) -> Result:
+        if isinstance(request, BadRequest):
+            release = self.live_release()
+            result = Result.refused(Refusal(Reason.BAD_REQUEST, request.reason), release.name, request.id)
+        else:
+            job.request = request
+            with slot.busy():
+                result, release = await self._engine.screen(job)
+        job.answered(result, release)
         return result
 
-    def close(self) -> None:
-        for pool in (self._pool, self._hashers, self._shadows):
-            pool.shutdown(cancel_futures=True)
-
-    def _work(self, job: Job, queued: float) -> tuple[Result, Pipeline]:
-        if (request := job.request) is None:
-            raise Abandoned("the caller stopped waiting")
-        self._metrics.stages.labels("queue").observe(time.perf_counter() - queued)
-        routing = self._rollout.routing
-        chosen = routing.live
-        digest: Callable[[], str] = cache(lambda: hashlib.sha256(request.image).hexdigest())
-        if len(request.image) > 2**20:  # hashed while it is decoded; for a small file, waking a thread costs more
-            digest = self._hashers.submit(digest).result
-
-        def choose(study: str) -> Pipeline:
-            nonlocal chosen
-            if "canary" in routing.pipelines:
-                chosen = routing.choose(study or digest())
-            return chosen
-
-        result, picture = screen(request, self._decoders, choose, routing.image_sizes, job)
-        job.record["image_sha256"] = digest()
-        if picture and (shadow := routing.pipelines.get("shadow")):
-            if self._running <= self.threads and self._shadow_free.acquire(blocking=False):
-                self._shadows.submit(self._compare, shadow, picture, replace(request, pictures=()), result)
-            else:
-                self._metrics.shadow.labels(shadow.release.name, "dropped").inc()
-        return result, chosen
-
-    def _compare(self, shadow: Pipeline, picture: GreyImage, request: Request, live: Result) -> None:
-        verdict = "failed"
+    @contextmanager
+    def _job(self, call: Call, request_id: str) -> Iterator[Job]:
+        self._films += 1
         try:
-            answers = {each.scores and each.scores.decision for each in (live, shadow.examine(picture, request))}
-            verdict = "agree" if len(answers) == 1 else "disagree"
+            with Job(request_id, call.caller.name, self._metrics, self._tracing).recorded(call.headers) as job:
+                yield job
         finally:
-            self._shadow_free.release()
-            self._metrics.shadow.labels(shadow.release.name, verdict).inc()
+            self._films -= 1
 
 
-def failure(error: BaseException) -> str:
-    """Which of the metrics' FAILURES an error is."""
-    if isinstance(error, asyncio.CancelledError | Abandoned):
-        return "abandoned"
-    return (
-        "overloaded"
-        if isinstance(error, Overloaded)
-        else "unavailable"
-        if isinstance(error, BackendError)
-        else "internal"
-    )
+def _size(request: Request | BadRequest) -> int:
+    return len(request.image) if isinstance(request, Request) else 0
