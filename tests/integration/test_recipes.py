@@ -165,8 +165,22 @@ def test_covid_films_alone_have_24_forms(training_set):
     assert len(kinds) == 24
 
 
+def rate_after(done, steps, schedule):
+    recipe = make_recipe("model-a", settings=[f"schedule={schedule}", "learning_rate=1"])
+    optimiser = torch.optim.SGD([torch.zeros(1)], lr=1.0)
+    optimisers.make_scheduler(recipe, optimiser, steps, done)
+    return optimiser.param_groups[0]["lr"]
+
+
 def test_the_learning_rate_halves_every_ten_of_fifty_epochs():
-    assert [optimisers.rate_factor("halving", epoch, 50) for epoch in (0, 9, 10, 20, 49)] == [1, 1, 0.5, 0.25, 0.0625]
+    assert [rate_after(epoch, 50, "halving") for epoch in (0, 9, 10, 20, 49)] == [1, 1, 0.5, 0.25, 0.0625]
+
+
+def test_the_cosine_schedule_warms_up_over_a_twentieth_of_the_run():
+    steps = np.array([0, 5, 19, 20, 200, 399])
+    expected = np.minimum(1, (steps + 1) / 20) * (1 + np.cos(np.pi * steps / 400)) / 2
+    assert [rate_after(step, 400, "cosine") for step in steps] == pytest.approx(expected)
+    assert rate_after(0, 1, "cosine") == rate_after(7, 9, "constant") == 1
 
 
 @given(st.integers(0, 2**32 - 1))

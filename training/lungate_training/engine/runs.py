@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from accelerate import Accelerator
+from torch.optim import Optimizer
 
 from lungate.errors import LungateError
 from lungate_training.data.films import count, digest
@@ -81,8 +82,12 @@ def save_state(accelerator: Accelerator, run: Path, step: int) -> None:
     accelerator.wait_for_everyone()
 
 
-def load_state(accelerator: Accelerator, run: Path, step: int) -> None:
+def load_state(accelerator: Accelerator, optimiser: Optimizer, run: Path, step: int) -> None:
+    """The learning rates stay the scheduler's: a state of format 1 holds those of the step before."""
+    rates = [group["lr"] for group in optimiser.param_groups]
     accelerator.load_state(str(run / f"step-{step}"))
+    for group, rate in zip(optimiser.param_groups, rates, strict=True):
+        group["lr"] = rate
 
 
 def finish(run: Path, model: Model, record: Record) -> None:

@@ -20,7 +20,7 @@ from lungate_training.data.sampling import Sampler
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint, runs, stopping
 from lungate_training.engine.loading import batches
-from lungate_training.engine.optimisers import make_optimiser, rate_factor
+from lungate_training.engine.optimisers import make_optimiser, make_scheduler
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
 from lungate_training.models.registry import make_sampler, select_films
@@ -78,21 +78,20 @@ def _fit(
     )
     epoch = max(1, steps // recipe.epochs)
     model.freeze(recipe.frozen)
-    objective, optimiser = accelerator.prepare(Objective(model), make_optimiser(recipe, model))
-    rates = [group["lr"] for group in optimiser.param_groups]
-    done = runs.saved_step(run)
+    done, optimiser = runs.saved_step(run), make_optimiser(recipe, model)
+    scheduler = make_scheduler(recipe, optimiser, steps, done)
+    objective, optimiser = accelerator.prepare(Objective(model), optimiser)
     if done:
         log.info("Resuming %s at step %d", run, done)
-        runs.load_state(accelerator, run, done)
+        runs.load_state(accelerator, optimiser, run, done)
     recent, saved_at = defaultdict(list), time.monotonic()
     loader = batches(recipe, sampler, range(done, steps), accelerator)
     for step, batch in enumerate(track(loader, recipe.name, steps, done=done, show=accelerator.is_main_process), done):
         # Dropout too follows from the step, since Accelerate may fail to restore random states without a word.
         torch.manual_seed(hash((recipe.seed, step, accelerator.process_index)))
-        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-            group["lr"] = rate * rate_factor(recipe.schedule, step, steps)
         for name, loss in train_step(accelerator, objective, optimiser, batch, step / steps).items():
             recent[name].append(loss)
+        scheduler.step()
         done = step + 1
         if early_stopping and done % epoch == 0:
             if (
