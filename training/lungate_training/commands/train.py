@@ -35,7 +35,9 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
     "--out", type=click.Path(path_type=Path, file_okay=False), help="The run's folder. [default: runs/RECIPE]"
 )
 @click.option(
-    "--segmenter", type=EXISTING, help="A run or ONNX file. [default: lung-unet beside --out, else the starter's]"
+    "--segmenter",
+    type=EXISTING,
+    help="The run or ONNX file that sets films upright and finds their lungs. [default: lung-unet beside --out, else the starter's]",
 )
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
 @click.option("--init", type=EXISTING, help="A trained run of the same shape to start from.")

@@ -31,7 +31,7 @@ def code_key(*files: str | Path) -> str:
 
 
 def write(entry: Path, **arrays: Array) -> None:
-    body = safetensors.numpy.save(arrays)
+    body = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
     write_atomically(entry, _crc(body) + body, mode=0o600, durable=False)
 
 

@@ -37,18 +37,22 @@ class Film(Row):
     original: "Film | None" = None  # the real film that a synthetic one was made from
 
     def image(self, sizes: Sequence[tuple[int, int]] = ()) -> GreyImage:
-        """As `decode` gives it. The file has been decoded safely once, so this process may do so again."""
-        arrays = cache.read(self.entry) or decoded.store(self.entry, decode(read_film(self.path)))
+        """As `decode` gives it, but from the cache."""
+        arrays = cache.read(self.entry) or decoded.store(self.entry, self.decode())
         image = decoded.image_of(arrays)
         for size in sizes:
             image.resized[size] = self._resized(size)
         return image
 
+    def decode(self, sizes: Sequence[tuple[int, int]] = ()) -> GreyImage:
+        """The file has been decoded safely once, so this process may do so again."""
+        return decode(read_film(self.path), sizes=sizes)
+
     def _resized(self, size: tuple[int, int]) -> Array:
         entry = self.entry.with_suffix(f".{size[0]}x{size[1]}")
         if arrays := cache.read(entry):
             return cache.from_levels(arrays["pixels"])
-        levels = cache.to_levels(decode(read_film(self.path), sizes=[size]).resized[size])
+        levels = cache.to_levels(self.decode([size]).resized[size])
         cache.write(entry, pixels=levels)
         return cache.from_levels(levels)
 

@@ -1,13 +1,16 @@
-"""Films as a model reads them."""
+"""Films as a model reads them: set upright and cut to the lungs once, by the code that serving uses."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from lungate.arrays import Array
-from lungate.imaging.geometry import resize
-from lungate.pipeline import preprocess
-from lungate.pipeline.lungs import clean_mask, crop_lungs
-from lungate.pipeline.preprocess import normalise
+from lungate.errors import LungateError
+from lungate.imaging import geometry
+from lungate.machine import cores
+from lungate.parallel import in_order
+from lungate.pipeline import gate, lungs, preprocess
 from lungate.progress import track
 from lungate.releases.model import Input
 from lungate_training.data import cache
@@ -25,27 +28,55 @@ class Segmenter:
 
 
 class ModelInputs:
+    """What `preprocess.select_pixels` gives for each film, kept in the cache."""
+
     def __init__(self, films: Sequence[Film], wanted: Input, segmenter: Segmenter) -> None:
-        self._films, self._wanted, folder = films, wanted, cache.cache_folder()
-        self._entries = [folder / f"{cache.key(segmenter.checksum, film.digest)}.crop" for film in films]
-        if wanted.reads == "film":
-            return
-        for film, entry in track(zip(films, self._entries, strict=True), "Segmenting", len(films)):
-            if not cache.read(entry):
-                pixels = film.image().pixels
-                masks, _ = segmenter.segment(normalise(segmenter.input, resize(pixels, segmenter.input.size)))
-                crop = crop_lungs(pixels, clean_mask(masks[0]))
-                cache.write(entry, pixels=cache.to_levels(crop.pixels), mask=cache.to_levels(crop.mask))
+        self._wanted = wanted
+        code = cache.code_key(__file__, *(str(module.__file__) for module in (preprocess, lungs, gate, geometry)))
+        # The crop is the same for every model that reads it, so they share an entry.
+        selection = "lungs" if wanted.reads == "lungs" else (wanted.size, wanted.needs_own_size)
+        shared = cache.key(preprocess.VERSION, code, segmenter.checksum, segmenter.input, selection)
+        self._entries = [film.entry.with_name(f"{cache.key(shared, film.entry.name)}.input") for film in films]
+
+        def fill(index: int) -> None:
+            cache.write(self._entries[index], **_prepare(films[index], wanted, segmenter))
+
+        missing = [index for index, entry in enumerate(self._entries) if not cache.read(entry)]
+        list(track(in_order(fill, missing, cores()), "Segmenting", len(missing)))
 
     def __iter__(self) -> Iterator[Array]:
         """Each film as it is served."""
-        return (normalise(self._wanted, *self.pixels(index)) for index in range(len(self._entries)))
+        return (preprocess.normalise(self._wanted, *self.pixels(index)) for index in range(len(self._entries)))
 
     def pixels(self, index: int) -> tuple[Array, Array | None]:
-        """A film's pixels and any lung mask over them, to be augmented and then given to `normalise`."""
-        if self._wanted.reads == "film":
-            image = self._films[index].image(preprocess.image_sizes([self._wanted]))
-            return resize(image.resized.get(self._wanted.size, image.pixels), self._wanted.size), None
-        arrays = cache.read(self._entries[index])
-        assert arrays
-        return cache.from_levels(arrays["pixels"]), cache.from_levels(arrays["mask"])
+        """A film's pixels and any lung mask over them, to be augmented and then given to `preprocess.normalise`."""
+        arrays = self._read(index)
+        mask = cache.from_levels(arrays["mask"]) if "mask" in arrays else None
+        return cache.from_levels(arrays["pixels"]), mask
+
+    def sure_pose(self, index: int) -> gate.Pose:
+        """The pose in which a film came, if the gate saw a frontal chest once that was undone. Else it is upright."""
+        arrays = self._read(index)
+        if gate.upright_probability(arrays["gate_logits"]) < 0.5:
+            return gate.Pose()
+        return gate.POSES[arrays["pose"].item()]
+
+    def _read(self, index: int) -> dict[str, Array]:
+        if arrays := cache.read(self._entries[index]):
+            return arrays
+        raise LungateError("the cache was emptied or damaged during this run: repeat the command to go on")
+
+
+def _prepare(film: Film, wanted: Input, segmenter: Segmenter) -> dict[str, Array]:
+    # A copy at the model's own size can be large, so it is kept here alone.
+    image = film.decode([wanted.size]) if wanted.needs_own_size else film.image()
+    found = preprocess.find_lungs(segmenter.segment, segmenter.input, image)
+    pixels, mask = preprocess.select_pixels(wanted, image, found)
+    arrays = {
+        "pixels": cache.to_levels(pixels),
+        "pose": np.array([gate.POSES.index(found.pose)]),
+        "gate_logits": found.gate_logits,
+    }
+    if mask is not None:
+        arrays["mask"] = cache.to_levels(mask)
+    return arrays

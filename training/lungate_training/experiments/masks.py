@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from lungate.imaging.geometry import resize
-from lungate.pipeline.gate import Pose
-from lungate.pipeline.preprocess import normalise
+from lungate.pipeline.preprocess import find_lungs
 from lungate_training.data.films import Film
 from lungate_training.engine.segmenters import open_segmenter
 from lungate_training.evaluation import statistics
@@ -19,8 +17,8 @@ def dice(experiment: Experiment, unet: TrainedModel, paper: str) -> Table:
 
     def one(film: Film) -> float:
         image = film.image()
-        masks, _ = segmenter.segment(normalise(segmenter.input, resize(image.pixels, segmenter.input.size)))
-        return dice_of(film, image, Pose(), masks)
+        lungs = find_lungs(segmenter.segment, segmenter.input, image)
+        return dice_of(film, image, lungs.pose, lungs.mask_logits)
 
     drawn = [film for film in experiment.films if film.split == "test" and film.mask and not film.refusal]
     cells = []

@@ -13,14 +13,17 @@ from lungate.imaging.image import SIZE
 from lungate.pipeline import gate
 from lungate.pipeline.lungs import MASK_STYLES
 from lungate.pipeline.preprocess import normalise
+from lungate.releases.model import Input
 from lungate_training.data import augment
 from lungate_training.data.films import Film
+from lungate_training.data.inputs import ModelInputs
 from lungate_training.data.non_chests import non_chest
 from lungate_training.data.sampling import Batch, Sampler, balanced, stack
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.models.segmenter.config import SegmenterConfig
 
 _UPRIGHT = gate.POSES.index(gate.Pose())
+_SMALL = Input(reads="film", size=(1, 1), normalisation="standard")  # only the pose is needed, so no pixels are kept
 
 
 class SegmenterSampler(Sampler):
@@ -34,6 +37,9 @@ class SegmenterSampler(Sampler):
 
     def __init__(self, config: SegmenterConfig, data: TrainingSet) -> None:
         self.input, self.films, self.not_frontal = config.input, data.films, data.not_frontal
+        # A film that was stored on its side or inverted would teach the gate that it is upright.
+        found = ModelInputs(self.films, _SMALL, data.segmenter)
+        self.poses = {film.path: found.sure_pose(index) for index, film in enumerate(self.films)}
         self.outlined = [film for film in self.films if film.mask]
         self.epoch_size = len(self.outlined)
         self.one_style = len({film.mask_style for film in self.outlined}) == 1  # which every channel then learns
@@ -51,8 +57,9 @@ class SegmenterSampler(Sampler):
         return outlined | {name: np.concatenate([outlined[name], rest[name]]) for name in rest}
 
     def _with_lungs(self, rng: Generator, film: Film) -> dict[str, Any]:
-        image = film.image()
-        pixels, lungs = image.pixels, film.lungs(image)
+        image, pose = film.image(), self.poses[film.path]
+        pixels = pose.undo(image.pixels)
+        lungs = gate.Pose(pose.turns).undo(film.lungs(image))  # a mask turns with its film, and is never inverted
         if rng.random() < 0.3:
             pixels = augment.consolidate(rng, pixels, lungs)
         shown, matrix = self._augment(rng, pixels, gate.Pose())
@@ -62,7 +69,7 @@ class SegmenterSampler(Sampler):
 
     def _for_gate(self, rng: Generator) -> dict[str, Any]:
         film = self.films[rng.choice(len(self.films), p=self.film_chances)]
-        pixels = film.image().pixels
+        pixels = self.poses[film.path].undo(film.image().pixels)
         pose, draw = int(rng.integers(len(gate.POSES))), rng.random()
         if draw < 0.33:
             answer = pose
