@@ -1,7 +1,9 @@
 """Manifests, class folders, the cache and the split."""
 
+import shutil
 import stat
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,11 +11,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lungate import imaging
+from lungate.imaging.fingerprints import fingerprint
 from lungate_training.data.cache import cache_folder
-from lungate_training.data.contrasts import RULED_OUT, log_priors, with_contrast
+from lungate_training.data.contrasts import RULED_OUT, contrasting_sources, log_priors
 from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films, split_of
-from lungate_training.data.rows import DataError, read_rows
+from lungate_training.data.rows import DataError, findings_in, read_rows
 from tests.kit import forms, phantoms
 
 CLEAN = "path,label,patient,age,sex\nfilms/a.png,covid,7,45.5,F\nfilms/b.png,normal,8,,M\n"
@@ -71,6 +75,56 @@ def test_bad_rows_are_reported_together_by_line(folder):
         assert cause in line
 
 
+@pytest.mark.parametrize("column", ["label", "source", "view", "patient", "age", "split", "mask"])
+@pytest.mark.parametrize("code", ["\x1b[2J", "\x9b2J", "\u202e"])
+def test_a_manifests_escape_codes_are_refused_and_never_shown(folder, column, code):
+    cells = {"path": "films/a.png", "label": "covid", column: f"a{code}b"}
+    with pytest.raises(DataError, match=f"line 2: the {column} holds a control character") as error:
+        load_films(manifest(folder, f"{','.join(cells)}\n{','.join(cells.values())}\n"))
+    assert code not in str(error.value)
+
+
+def test_a_folders_escape_codes_are_refused_and_never_shown(folder):
+    (folder / "films").rename(folder / "covid\x1b[2J")
+    with pytest.raises(DataError, match=r"covid\?\[2J/a.png: the name holds a control character"):
+        load_films(folder)
+
+
+def test_findings_are_read_whatever_their_spelling_and_need_no_label(folder):
+    text = "path,Pleural Effusion,EDEMA,age,note\nfilms/a.png,1.0,No,1,x\nfilms/b.png,,TRUE,0,1\n"
+    films = load_films(manifest(folder, text), findings=["pleural_effusion", "Edema", "mass"])
+    assert [film.findings for film in films] == [{"pleural_effusion": True, "Edema": False}, {"Edema": True}]
+    assert [film.label for film in films] == ["", ""]
+    assert findings_in(folder / "manifest.csv") == ("pleural_effusion", "edema")
+    with pytest.raises(DataError, match="no column is called 'label' or 'mass'"):
+        load_films(folder / "manifest.csv", findings=["mass"])
+    with pytest.raises(DataError, match="line 2: note is 'x', and must be 1 or 0"):
+        load_films(folder / "manifest.csv", findings=["note"])
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda old: b"", lambda old: old[:999], lambda old: old[:999] + bytes(len(old) - 999)]
+)
+def test_a_damaged_cache_entry_is_made_again(folder, damage):
+    film = load_films(manifest(folder, CLEAN))[0]
+    before = film.image([(300, 300)])
+    for entry in film.entry.parent.glob(f"{film.entry.stem}.*"):
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert load_films(folder / "manifest.csv")[0] == film
+    after = film.image([(300, 300)])
+    assert np.array_equal(after.pixels, before.pixels)
+    assert np.array_equal(after.resized[300, 300], before.resized[300, 300])
+
+
+def test_a_cache_entry_does_not_outlive_a_change_of_the_decoder(folder, monkeypatch):
+    copy = shutil.copytree(Path(imaging.__file__).parent, folder / "imaging")
+    monkeypatch.setattr(imaging, "__file__", str(copy / "__init__.py"))
+    before = load_films(manifest(folder, CLEAN))[0]
+    assert before.fingerprint == fingerprint(before.image().pixels)
+    (copy / "tags.py").write_text("# It reads another tag.")
+    assert load_films(folder / "manifest.csv")[0].entry != before.entry
+
+
 def test_a_patient_may_not_be_in_two_splits(folder):
     with pytest.raises(DataError, match="line 3: its patient is in the train split on line 2"):
         load_films(
@@ -126,8 +180,8 @@ def test_a_film_of_an_unknown_patient_is_never_tested_on_and_copies_are_not_trai
 def test_only_contrasts_inside_a_source_are_learned(folder):
     one = load_films(manifest(folder, CLEAN))[0]
     kinds = [("a", "covid", "AP")] * 5 + [("b", "normal", "PA")] * 90 + [("b", "pneumonia", "AP")] * 90
-    films = with_contrast([replace(one, source=source, label=label, view=view) for source, label, view in kinds])
-    assert {film.source for film in films} == {"b"}
-    priors = log_priors(films, np.eye(3)[[1] * 90 + [2] * 90])
+    films = [replace(one, source=source, label=label, view=view) for source, label, view in kinds]
+    assert contrasting_sources(films) == {"b"}
+    priors = log_priors(films[5:], np.eye(3)[[1] * 90 + [2] * 90])
     assert (priors[:, 0] == RULED_OUT).all()
     assert np.exp(priors[0, 1:]) == pytest.approx([92.5 / 95, 2.5 / 95])  # the view already gives the label away

@@ -21,7 +21,7 @@ from lungate.machine import cores
 from lungate.progress import track
 from lungate.results.reasons import Outcome, Refusal
 from lungate_training.data import cache, decoded
-from lungate_training.data.rows import DataError, Row, read_rows
+from lungate_training.data.rows import DataError, Row, printable, read_rows
 
 ADULT_AGE = 18
 SYNTHETIC = ".synthetic"  # in a made-up film's name, so that it is never calibrated or tested on
@@ -139,8 +139,8 @@ def _identify(film: Film, identity: decoded.Identity) -> Film:
         digest=identity.digest,
         fingerprint=identity.fingerprint,
         patient=film.patient or tags.patient,
-        view=film.view or tags.view,
-        sex=film.sex or tags.sex,
+        view=film.view or printable(tags.view),
+        sex=film.sex or printable(tags.sex),
         age=age,
         child=film.child or (age is not None and age < ADULT_AGE),
     )

@@ -23,6 +23,8 @@ _COLUMNS = {
     "sex": ("sex", "gender"),
 } | {name: (name,) for name in ("age", "age_group", "mask", "mask_style", "split")}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
+# What a terminal would obey, and not show: control characters but for white space, and changes of direction.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _TRUTH = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
 
 
@@ -30,7 +32,7 @@ class DataError(LungateError):
     """Every bad row of a data set, at once."""
 
     def __init__(self, origin: Path, problems: list[str]) -> None:
-        shown = "\n".join(f"  {problem}" for problem in problems)
+        shown = "\n".join(f"  {printable(problem)}" for problem in problems)
         noun = "problem" if len(problems) == 1 else "problems"
         super().__init__(f"{origin} has {len(problems)} {noun}:\n{shown}")
 
@@ -58,10 +60,15 @@ class _Table:
     lines: dict[int, list[str]]  # the cells of each, by its number
 
 
+def printable(text: str) -> str:
+    """Text from a data set, made safe for a terminal."""
+    return _CONTROLS.sub("?", text)
+
+
 def read_rows(origin: Path, findings: Sequence[str] = ()) -> tuple[list[Row], list[str]]:
     """The good rows, and what is wrong with the others."""
     if origin.is_dir():
-        return _read_folders(origin), []
+        return _read_folders(origin)
     table = _read_table(origin, needs_label=not findings)
     columns, finding_columns = _find_columns(origin, table.header, findings)
     rows: dict[Path, Row] = {}
@@ -91,20 +98,21 @@ def findings_in(origin: Path) -> tuple[str, ...]:
         # A few slips of the hand must not make a finding vanish. They are reported later, as bad rows.
         slips = sum(_truth(cell) is None for cell in known)
         if title and not _column(title) and known and slips <= len(known) // 100:
-            names.append(class_name(title))
+            names.append(printable(class_name(title)))
     return tuple(names)
 
 
-def _read_folders(root: Path) -> list[Row]:
+def _read_folders(root: Path) -> tuple[list[Row], list[str]]:
     """CLASS/film or CLASS/PATIENT/film."""
-    rows = []
+    rows, problems = [], []
     for path in films_in(root):
+        where = str(path.relative_to(root))
         label, *below = path.relative_to(root).parts
-        if below:
-            rows.append(
-                Row(str(path.relative_to(root)), path, class_name(label), patient=below[0] if below[1:] else "")
-            )
-    return rows
+        if _CONTROLS.search(where):
+            problems.append(f"{where}: the name holds a control character")
+        elif below:
+            rows.append(Row(where, path, class_name(label), patient=below[0] if len(below) > 1 else ""))
+    return rows, problems
 
 
 def _read_table(manifest: Path, *, needs_label: bool) -> _Table:
@@ -161,7 +169,7 @@ def _find_columns(
 
 
 def _unspaced(title: str) -> str:
-    return class_name(title).replace("_", "")
+    return printable(class_name(title)).replace("_", "")
 
 
 def _truth(cell: str) -> bool | None:
@@ -215,6 +223,9 @@ def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) 
             raise ValueError(f"the {name} {cell(name)!r} is none of {', '.join(allowed)}")
         return word
 
+    for name, text in cells.items():
+        if _CONTROLS.search(text):
+            raise ValueError(f"the {name} holds a control character")
     if not cell("path"):
         raise ValueError("the path is missing")
     if needs_label and not cell("label"):
