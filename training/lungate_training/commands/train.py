@@ -37,7 +37,7 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option(
     "--segmenter",
     type=EXISTING,
-    help="The run or ONNX file that sets films upright and finds their lungs. [default: lung-unet beside --out, else the starter's]",
+    help="A run or ONNX file, to find pose and lungs. [default: lung-unet beside --out, else the starter's]",
 )
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
 @click.option("--init", type=EXISTING, help="A trained run of the same shape to start from.")
