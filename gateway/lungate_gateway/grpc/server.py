@@ -11,7 +11,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from lungate.channels import MESSAGE_SIZES, join_address
+from lungate.channels import MESSAGE_SIZES, join_address, keepalive
 from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
 from lungate.inference.backend import Backend
@@ -36,6 +36,10 @@ log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _OPTIONS = [
     *MESSAGE_SIZES,
+    *keepalive(60),
+    # Callers may ping every 10 s, even between calls. By default gRPC hangs up on more than one ping in five minutes.
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),
+    ("grpc.keepalive_permit_without_calls", 1),
     ("grpc.so_reuseport", 0),  # or a second server would silently share the port
     ("grpc.http2.bdp_probe", 0),  # or gRPC widens every window, and buffers files that we have not admitted
     ("grpc.http2.lookahead_bytes", 64 * 2**10),  # all that a refused call gets to send
