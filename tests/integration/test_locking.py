@@ -129,7 +129,7 @@ def test_a_default_run_tries_no_outside_connection(own_network, tmp_path, film, 
 def test_the_client_sends_no_film_in_the_clear_off_loopback(monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "lungate.client.open_channel", lambda address, tls: asked.append(tls) or open_channel("127.0.0.1:1", None)
+        "lungate.client.base.open_channel", lambda address, tls: asked.append(tls) or open_channel("127.0.0.1:1", None)
     )
     with Client("gateway.example:50051") as client, pytest.raises(GatewayError):
         client.describe()

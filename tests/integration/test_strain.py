@@ -35,7 +35,12 @@ def test_a_full_queue_refuses_at_once_and_recovers(small, film):
         with pytest.raises(GatewayError) as error:
             client.screen(film, timeout=5)
         release()
-    assert error.value.code is grpc.StatusCode.RESOURCE_EXHAUSTED
+    assert (error.value.code, error.value.retryable) == (grpc.StatusCode.RESOURCE_EXHAUSTED, True)
+    # Clients take any status with `lungate-reason` for an unreadable film.
+    trailers = dict(error.value.__cause__.trailing_metadata())
+    assert trailers == {"lungate-error": "overloaded", "lungate-request-id": error.value.request_id}
+    refused = [line["request_id"] for line in service.lines("audit") if line["outcome"] == "overloaded"]
+    assert refused == [error.value.request_id]
     assert not load.failures
     assert client.screen(film).scores
 
