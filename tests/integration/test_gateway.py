@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from lungate import wire
 from lungate.channels import open_channel
 from lungate.client import PictureKind, Request
+from lungate.limits import MAX_BYTES, MAX_MESSAGE
 from lungate.results.reasons import Outcome, Reason
 from lungate.v1 import screening_pb2 as pb
 from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
@@ -45,6 +46,42 @@ def test_an_unreadable_file_is_an_invalid_argument(stub, film):
         stub.Screen(pb.ScreenRequest(image=film[:3000]))
     assert error.value.code() is grpc.StatusCode.INVALID_ARGUMENT
     assert "cut short" in error.value.details()
+
+
+@pytest.mark.parametrize("kind", [pb.PICTURE_KIND_UNSPECIFIED, 99])
+def test_an_unknown_picture_kind_is_refused(stub, film, kind):
+    request = pb.ScreenRequest(image=film, id="mine", pictures=[pb.PICTURE_KIND_MASK, kind])
+    with pytest.raises(grpc.RpcError) as error:
+        stub.Screen(request)
+    assert error.value.code() is grpc.StatusCode.INVALID_ARGUMENT
+    assert dict(error.value.trailing_metadata())["lungate-reason"] == "REASON_BAD_REQUEST"
+    requests = [pb.ScreenStreamRequest(film=each) for each in (request, pb.ScreenRequest(image=film))]
+    refused, screened = (answer.result for answer in stub.ScreenStream(iter(requests)))
+    assert (refused.id, refused.reason_code, screened.outcome) == ("mine", pb.REASON_BAD_REQUEST, pb.OUTCOME_SCREENED)
+
+
+def test_an_oversize_file_does_not_look_like_a_full_queue(gateway):
+    def failure(size):
+        with grpc.insecure_channel(gateway.address) as channel, pytest.raises(grpc.RpcError) as error:
+            channel.unary_unary(f"/{wire.SERVICE}/Screen", wire.request_to_bytes)(Request(bytes(size)), 60)
+        trailers = dict(error.value.trailing_metadata())
+        return error.value.code(), trailers.get("lungate-reason"), trailers.get("lungate-error")
+
+    assert failure(MAX_BYTES + 1) == (grpc.StatusCode.INVALID_ARGUMENT, "REASON_TOO_LARGE", None)
+    assert failure(MAX_MESSAGE + 1) == (grpc.StatusCode.RESOURCE_EXHAUSTED, None, None)
+
+
+def test_the_request_id_finds_a_call_in_the_log(gateway, stub, film):
+    _, single = stub.Screen.with_call(pb.ScreenRequest(image=film))
+    stream = stub.ScreenStream(iter([pb.ScreenStreamRequest()] * 2))
+    list(stream)
+    one, many = (dict(call.trailing_metadata())["lungate-request-id"] for call in (single, stream))
+    assert {one, f"{many}-1", f"{many}-2"} <= {line["request_id"] for line in gateway.lines("audit")}
+
+
+def test_the_go_package_stays():
+    """protos/buf.yaml leaves this one option to us."""
+    assert pb.DESCRIPTOR.GetOptions().go_package == "lungate/v1;lungatev1"
 
 
 def test_an_unscreened_film_has_no_scores_and_keeps_its_uids(stub):

@@ -165,14 +165,19 @@ class ScreenRequest(_message.Message):
     AGE_YEARS_FIELD_NUMBER: _builtins.int
     PICTURES_FIELD_NUMBER: _builtins.int
     image: _builtins.bytes
-    """A DICOM, PNG or JPEG file as it is, of at most 128 MiB."""
+    """A DICOM, PNG, JPEG, TIFF, BMP, WebP or JPEG 2000 file as it is, of at most 128 MiB."""
     id: _builtins.str
     """The caller's own id. It is echoed, and never logged."""
     age_years: _builtins.float
-    """Takes the place of the age in a DICOM file."""
+    """The patient's age, from 0 to 150. Give it when the file has none, or a child is scored as an
+    adult. It does not override a DICOM file's age: if it contradicts the file, the result is
+    indeterminate.
+    """
     @_builtins.property
     def pictures(self) -> _containers.RepeatedScalarFieldContainer[Global___PictureKind.ValueType]:
-        """Pictures to send back with the scores."""
+        """Pictures to send back with the scores. A kind that the gateway does not know, or
+        PICTURE_KIND_UNSPECIFIED, is refused as REASON_BAD_REQUEST.
+        """
 
     def __init__(
         self,

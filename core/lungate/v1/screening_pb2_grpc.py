@@ -27,6 +27,44 @@ if _version_not_supported:
 
 class ScreeningServiceStub:
     """Screens chest radiographs. Research software, not a medical device.
+
+    AUTHENTICATION. Unless the gateway listens on loopback only, it requires TLS, and a token, a
+    client certificate or both. Its operator gives you these. Send the token with every call, in the
+    header `authorization: Bearer TOKEN`. The standard service grpc.health.v1.Health needs no token.
+
+    DEADLINES. Set a deadline on every call, since the gateway sets none for you. 120 seconds suits
+    Screen, and leaves time to wait in the queue. The gateway stops work on a film whose deadline has
+    passed. Once it starts to read a Screen request, the file must arrive within 30 seconds, unless
+    the operator has changed that. For a long ScreenStream, time each result instead, and cancel the
+    call when one is late.
+
+    KEEPALIVE. You may send HTTP/2 keepalive pings as often as every 10 seconds, with or without an
+    open call. The gateway pings a connection that has been silent for 60 seconds, and closes it if no
+    answer comes within 20. About every five minutes it asks you to reconnect, and lets open calls end.
+
+    FAILURES AND RETRIES. No call changes anything in the gateway, so a retry is always safe. This
+    table says when one may help. Wait before each retry, longer each time, with some randomness.
+    Decide by the status and the trailers. The status message is for people, and may change.
+
+    Status              Trailer                          Meaning                             Retry
+    RESOURCE_EXHAUSTED  lungate-error: overloaded        The gateway has no room now.        yes
+    RESOURCE_EXHAUSTED  no lungate-error                 The message is over gRPC's limit.   no
+    UNAVAILABLE         lungate-error: unavailable       The models cannot be run now.       yes
+    UNAVAILABLE         no lungate-error                 The connection or TLS failed.       yes
+    DEADLINE_EXCEEDED   lungate-error: abandoned         The upload took too long.           yes
+    DEADLINE_EXCEEDED   no lungate-error                 Your own deadline passed.           yes
+    INVALID_ARGUMENT    lungate-reason: a Reason's name  The file or the request is bad.     no
+    UNAUTHENTICATED     lungate-error: unauthenticated   The token is missing or wrong.      no
+    INTERNAL            lungate-error: internal          A fault in the gateway.             no
+
+    SIZES. A file over 128 MiB is REASON_TOO_LARGE. If its message is also over 129 MiB, gRPC refuses
+    it before the gateway sees it, as in the table's second row. If you ask for pictures, raise your
+    own limit on received messages, which is usually 4 MiB.
+
+    REQUEST ID. The trailer `lungate-request-id` names a Screen or ScreenStream call in the gateway's
+    log, whether it succeeds or fails. Quote it when you report a fault. The films of a stream are
+    logged as ID-1, ID-2 and so on. A call has no id if it was not authenticated, or if its status
+    came from gRPC and not from the gateway.
     """
 
     def __init__(self, channel):
@@ -54,18 +92,59 @@ class ScreeningServiceStub:
 
 class ScreeningServiceServicer:
     """Screens chest radiographs. Research software, not a medical device.
+
+    AUTHENTICATION. Unless the gateway listens on loopback only, it requires TLS, and a token, a
+    client certificate or both. Its operator gives you these. Send the token with every call, in the
+    header `authorization: Bearer TOKEN`. The standard service grpc.health.v1.Health needs no token.
+
+    DEADLINES. Set a deadline on every call, since the gateway sets none for you. 120 seconds suits
+    Screen, and leaves time to wait in the queue. The gateway stops work on a film whose deadline has
+    passed. Once it starts to read a Screen request, the file must arrive within 30 seconds, unless
+    the operator has changed that. For a long ScreenStream, time each result instead, and cancel the
+    call when one is late.
+
+    KEEPALIVE. You may send HTTP/2 keepalive pings as often as every 10 seconds, with or without an
+    open call. The gateway pings a connection that has been silent for 60 seconds, and closes it if no
+    answer comes within 20. About every five minutes it asks you to reconnect, and lets open calls end.
+
+    FAILURES AND RETRIES. No call changes anything in the gateway, so a retry is always safe. This
+    table says when one may help. Wait before each retry, longer each time, with some randomness.
+    Decide by the status and the trailers. The status message is for people, and may change.
+
+    Status              Trailer                          Meaning                             Retry
+    RESOURCE_EXHAUSTED  lungate-error: overloaded        The gateway has no room now.        yes
+    RESOURCE_EXHAUSTED  no lungate-error                 The message is over gRPC's limit.   no
+    UNAVAILABLE         lungate-error: unavailable       The models cannot be run now.       yes
+    UNAVAILABLE         no lungate-error                 The connection or TLS failed.       yes
+    DEADLINE_EXCEEDED   lungate-error: abandoned         The upload took too long.           yes
+    DEADLINE_EXCEEDED   no lungate-error                 Your own deadline passed.           yes
+    INVALID_ARGUMENT    lungate-reason: a Reason's name  The file or the request is bad.     no
+    UNAUTHENTICATED     lungate-error: unauthenticated   The token is missing or wrong.      no
+    INTERNAL            lungate-error: internal          A fault in the gateway.             no
+
+    SIZES. A file over 128 MiB is REASON_TOO_LARGE. If its message is also over 129 MiB, gRPC refuses
+    it before the gateway sees it, as in the table's second row. If you ask for pictures, raise your
+    own limit on received messages, which is usually 4 MiB.
+
+    REQUEST ID. The trailer `lungate-request-id` names a Screen or ScreenStream call in the gateway's
+    log, whether it succeeds or fails. Quote it when you report a fault. The films of a stream are
+    logged as ID-1, ID-2 and so on. A call has no id if it was not authenticated, or if its status
+    came from gRPC and not from the gateway.
     """
 
     def Screen(self, request, context):
         """One film. An unreadable file is INVALID_ARGUMENT, with its Reason's name in the trailer
-        `lungate-reason`. A readable picture that is no frontal chest film is an ordinary response.
+        `lungate-reason` and the release's name in `lungate-release`. A readable picture that is no
+        frontal chest film is an ordinary response.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def ScreenStream(self, request_iterator, context):
-        """Many films, answered in order. An unreadable file is that item's OUTCOME_ERROR.
+        """Many films, answered in order. An unreadable file is that item's OUTCOME_ERROR. A fast sender is
+        slowed, not refused. When all streams are taken, one that has no film in work may be ended as
+        `overloaded` to let another in. After any failure, send again from the first film with no result.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -106,6 +185,44 @@ def add_ScreeningServiceServicer_to_server(servicer, server):
  # This class is part of an EXPERIMENTAL API.
 class ScreeningService:
     """Screens chest radiographs. Research software, not a medical device.
+
+    AUTHENTICATION. Unless the gateway listens on loopback only, it requires TLS, and a token, a
+    client certificate or both. Its operator gives you these. Send the token with every call, in the
+    header `authorization: Bearer TOKEN`. The standard service grpc.health.v1.Health needs no token.
+
+    DEADLINES. Set a deadline on every call, since the gateway sets none for you. 120 seconds suits
+    Screen, and leaves time to wait in the queue. The gateway stops work on a film whose deadline has
+    passed. Once it starts to read a Screen request, the file must arrive within 30 seconds, unless
+    the operator has changed that. For a long ScreenStream, time each result instead, and cancel the
+    call when one is late.
+
+    KEEPALIVE. You may send HTTP/2 keepalive pings as often as every 10 seconds, with or without an
+    open call. The gateway pings a connection that has been silent for 60 seconds, and closes it if no
+    answer comes within 20. About every five minutes it asks you to reconnect, and lets open calls end.
+
+    FAILURES AND RETRIES. No call changes anything in the gateway, so a retry is always safe. This
+    table says when one may help. Wait before each retry, longer each time, with some randomness.
+    Decide by the status and the trailers. The status message is for people, and may change.
+
+    Status              Trailer                          Meaning                             Retry
+    RESOURCE_EXHAUSTED  lungate-error: overloaded        The gateway has no room now.        yes
+    RESOURCE_EXHAUSTED  no lungate-error                 The message is over gRPC's limit.   no
+    UNAVAILABLE         lungate-error: unavailable       The models cannot be run now.       yes
+    UNAVAILABLE         no lungate-error                 The connection or TLS failed.       yes
+    DEADLINE_EXCEEDED   lungate-error: abandoned         The upload took too long.           yes
+    DEADLINE_EXCEEDED   no lungate-error                 Your own deadline passed.           yes
+    INVALID_ARGUMENT    lungate-reason: a Reason's name  The file or the request is bad.     no
+    UNAUTHENTICATED     lungate-error: unauthenticated   The token is missing or wrong.      no
+    INTERNAL            lungate-error: internal          A fault in the gateway.             no
+
+    SIZES. A file over 128 MiB is REASON_TOO_LARGE. If its message is also over 129 MiB, gRPC refuses
+    it before the gateway sees it, as in the table's second row. If you ask for pictures, raise your
+    own limit on received messages, which is usually 4 MiB.
+
+    REQUEST ID. The trailer `lungate-request-id` names a Screen or ScreenStream call in the gateway's
+    log, whether it succeeds or fails. Quote it when you report a fault. The films of a stream are
+    logged as ID-1, ID-2 and so on. A call has no id if it was not authenticated, or if its status
+    came from gRPC and not from the gateway.
     """
 
     @staticmethod
