@@ -6,7 +6,9 @@ MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 50_000_000
 MIN_SIDE = 96
 MAX_AGE = 150
-DECODER_MEMORY = 900 * 2**20
+MAX_SIDE = 20_000
+WORKING_MEMORY = 192 * 2**20  # what a codec may need for one image, by its header
+DECODER_MEMORY = 900 * 2**20  # the hard limit of a decoder process, for a header that lies
 MAX_MESSAGE = MAX_BYTES + 2**20  # a gRPC message: the largest file and its envelope
 
 
@@ -21,6 +23,8 @@ def check_bytes(size: int) -> None:
 
 
 def check_pixels(rows: int, columns: int) -> None:
+    claim = f"the file claims {columns} x {rows} pixels"
     if rows * columns > MAX_PIXELS:
-        words = f"the file claims {columns} x {rows} pixels, and the limit is {MAX_PIXELS // 10**6} million"
-        raise Refusal(Reason.TOO_LARGE, words)
+        raise Refusal(Reason.TOO_LARGE, f"{claim}, and the limit is {MAX_PIXELS // 10**6} million")
+    if max(rows, columns) > MAX_SIDE:
+        raise Refusal(Reason.TOO_LARGE, f"{claim}, and the limit for a side is {MAX_SIDE}")

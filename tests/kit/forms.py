@@ -155,6 +155,37 @@ def _in(syntax):
     return lambda film: dicom(film, syntax)
 
 
+def tiff(pixels, **options):
+    return bytes(imagecodecs.tiff_encode(np.ascontiguousarray(pixels), **options))
+
+
+def jpeg_xl(pixels, **tags):
+    """pydicom 3.0 writes no syntax that it does not know, so this one takes the place of another as long."""
+    film = dataset(pixels, uid.HTJ2KLossless, **tags)
+    film.PixelData = encapsulate([bytes(imagecodecs.jpegxl_encode(pixels, lossless=True, effort=1))])
+    return save(film).replace(uid.HTJ2KLossless.encode(), b"1.2.840.10008.1.2.4.110")
+
+
+def _floats(film):
+    result = dataset(film, BitsAllocated=32, BitsStored=None, HighBit=None, PixelRepresentation=None)
+    del result.PixelData
+    result.FloatPixelData = (film / 1000).astype("<f4").tobytes()
+    return save(result)
+
+
+def _shuttered(film):
+    """In a border of bright noise."""
+    pixels = np.random.default_rng(0).integers(3000, 4096, np.add(film.shape, (90, 70)), np.uint16)
+    pixels[30:-60, 50:-20] = film
+    edges = {
+        "UpperHorizontal": 31,
+        "LeftVertical": 51,
+        "LowerHorizontal": 30 + len(film),
+        "RightVertical": 50 + film.shape[1],
+    }
+    return dicom(pixels, ShutterShape="RECTANGULAR", **{f"Shutter{name}Edge": at for name, at in edges.items()})
+
+
 _WHOLE = {"WindowCenter": 2048, "WindowWidth": 4096}
 _NEGATIVE = {"PhotometricInterpretation": "MONOCHROME1"}
 
@@ -185,6 +216,10 @@ LOSSLESS = {
     "JPEG-LS": _in(uid.JPEGLSLossless),
     "JPEG 2000": _in(uid.JPEG2000Lossless),
     "HTJ2K": _in(uid.HTJ2KLossless),
+    "JPEG XL": jpeg_xl,
+    "JPEG 2000, more bits than stated": lambda film: dicom(film, uid.JPEG2000Lossless, BitsStored=10),
+    "float pixels": _floats,
+    "shutter": _shuttered,
     "RLE": _in(uid.RLELossless),
     "deflate": _in(uid.DeflatedExplicitVRLittleEndian),
     "big endian": _in(uid.ExplicitVRBigEndian),
@@ -200,6 +235,14 @@ LOSSLESS = {
     "PNG, palette": lambda film: pillow(eight_bit(film), "PNG", "P", compress_level=1),
     "PNG, alpha": lambda film: pillow(eight_bit(film), "PNG", "LA", compress_level=1),
     "PNG, RGBA": lambda film: pillow(eight_bit(film), "PNG", "RGBA", compress_level=1),
+    "TIFF, 16 bits": lambda film: tiff(film, compression="lzw"),
+    "TIFF, 16-bit RGB in planes": lambda film: tiff(np.stack([film] * 3), photometric="rgb", planarconfig="separate"),
+    "TIFF, white is zero": lambda film: tiff(4095 - film, photometric="miniswhite"),
+    "TIFF, float tiles": lambda film: tiff(film.astype(np.float32), tile=(128, 128)),
+    "TIFF, palette": lambda film: pillow(eight_bit(film), "TIFF", "P"),
+    "BMP": lambda film: pillow(eight_bit(film), "BMP", "RGB"),
+    "WebP": lambda film: pillow(eight_bit(film), "WEBP", lossless=True, method=0, quality=0),
+    "JPEG 2000 file": lambda film: bytes(imagecodecs.jpeg2k_encode(film, codecformat="jp2", reversible=True)),
 }
 LOSSY = {
     "JPEG baseline": lambda film: dicom(eight_bit(film), uid.JPEGBaseline8Bit),
@@ -211,6 +254,7 @@ LOSSY = {
     "JPEG, quality 75": lambda film: pillow(eight_bit(film), "JPEG", "RGB", quality=75),
     "JPEG in a border": lambda film: pillow(bordered(eight_bit(film), 255), "JPEG", quality=90),
     "JPEG 2000 in a border": lambda film: dicom(bordered(film, 4095), uid.JPEG2000Lossless),
+    "JPEG, progressive": lambda film: pillow(eight_bit(film), "JPEG", "RGB", quality=90, progressive=True),
     "half size": lambda film: _shrunk(film, 2),
     "quarter size": lambda film: _shrunk(film, 4),
 }

@@ -1,1 +1,1 @@
-"""From the bytes of a file to the pictures that the models read. Training and serving share all of it."""
+"""From the bytes of a file to the grey image that the models read. Training and serving share all of it."""

@@ -1,152 +1,153 @@
 """DICOM files."""
 
 import io
+import re
 import zlib
 from dataclasses import replace
 
 import cv2
-import imagecodecs
 import numpy as np
 import pydicom
-from pydicom import Dataset, uid
-from pydicom.encaps import generate_frames
+from pydicom import DataElement, Dataset, FileDataset, FileMetaDataset, uid
+from pydicom.dataelem import RawDataElement
 from pydicom.filereader import read_dataset, read_preamble
-from pydicom.pixels import apply_color_lut, convert_color_space, get_decoder
+from pydicom.pixels import apply_color_lut, convert_color_space
+from pydicom.tag import Tag
 
 from lungate.arrays import Array
-from lungate.imaging.frame import Frame, grey
-from lungate.imaging.jpeg import CUT_SHORT, Decoded, decode_stream
-from lungate.imaging.tags import check_radiograph, code, read_tags
+from lungate.imaging.frame import Frame, grey, grey_of
+from lungate.imaging.pixel_data import PIXEL_KEYWORDS, decode_pixel_data, stored_values
+from lungate.imaging.pixel_data import SYNTAXES as SYNTAXES
+from lungate.imaging.shutter import hidden_by_shutters
+from lungate.imaging.tags import check_radiograph, code, numbers, read_tags, value
 from lungate.imaging.tone import modality_step, voi_step
-from lungate.limits import MAX_BYTES, check_bytes, check_pixels
-from lungate.results.reasons import Reason, Refusal
+from lungate.limits import check_bytes, check_pixels
+from lungate.results.reasons import Reason, Refusal, cut_short
 
-_JPEG_FAMILY = [*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes]
-SYNTAXES = [*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_JPEG_FAMILY]
+_INFLATE_STEP = 2**14  # deflate expands a thousandfold at most
 
 
 def read_dicom(data: bytes, enough: int) -> Frame:
-    dataset = _parse(data)
+    dataset = _parse(bytes(128) + data if data.startswith(b"DICM") else data)
     tags = read_tags(dataset)
     try:
         _check_image(dataset)
         check_radiograph(dataset)
-        return replace(_frame(dataset, enough), tags=tags)
+        frame = _frame(dataset, enough).without_padding()
     except Refusal as refusal:
         raise Refusal(refusal.reason, refusal.words, tags.instance_uid, tags.study_uid) from None
+    return replace(frame, padding=hidden_by_shutters(dataset, frame.values.shape), tags=tags)
 
 
 def _parse(data: bytes) -> Dataset:
     if uid.DeflatedExplicitVRLittleEndian.encode() in data[:4096]:
-        _check_inflated_size(data)
+        file = io.BytesIO(data)
+        read_preamble(file, force=True)
+        meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
+            return _parse_inflated(_inflate(file), FileMetaDataset(meta))
     dataset = pydicom.dcmread(io.BytesIO(data), force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
-        implicit, little = dataset.original_encoding
-        explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+        dataset.file_meta.TransferSyntaxUID = uncompressed_syntax(dataset)
     return dataset
 
 
-def _check_inflated_size(data: bytes) -> None:
-    """pydicom inflates with no limit."""
-    file = io.BytesIO(data)
-    read_preamble(file, force=True)
-    meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
-    if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        inflater = zlib.decompressobj(-zlib.MAX_WBITS)
-        check_bytes(len(inflater.decompress(file.read(), MAX_BYTES + 1)))
-        if not inflater.eof:
-            raise Refusal(Reason.TRUNCATED, CUT_SHORT)
+def uncompressed_syntax(dataset: Dataset) -> uid.UID:
+    """The transfer syntax that fits how the tags were encoded."""
+    implicit, little_endian = dataset.original_encoding
+    if implicit:
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRBigEndian if little_endian is False else uid.ExplicitVRLittleEndian
+
+
+def _inflate(file: io.BytesIO) -> io.BytesIO:
+    """pydicom would inflate with no limit."""
+    inflater, inflated = zlib.decompressobj(-zlib.MAX_WBITS), io.BytesIO()
+    while not inflater.eof:
+        piece = file.read(_INFLATE_STEP)
+        if not piece:
+            raise cut_short()
+        inflated.write(inflater.decompress(piece))
+        check_bytes(inflated.tell())
+    inflated.seek(0)
+    return inflated
+
+
+def _parse_inflated(file: io.BytesIO, meta: FileMetaDataset) -> Dataset:
+    """The pixels stay where they were inflated to. A small file can hold so many that a copy would matter."""
+    dataset = FileDataset(file, read_dataset(file, False, True, defer_size=2**20), None, meta, False, True)
+    for keyword in PIXEL_KEYWORDS:
+        raw = dataset.get_item(Tag(keyword), keep_deferred=True)
+        if isinstance(raw, RawDataElement) and raw.value is None:
+            pixels = file.getbuffer()[raw.value_tell : raw.value_tell + raw.length]
+            dataset[raw.tag] = DataElement(raw.tag, raw.VR or "OW", pixels, already_converted=True)
+    return dataset
 
 
 def _check_image(dataset: Dataset) -> None:
-    if "PixelData" not in dataset:
-        kind = uid.UID(str(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID", "")))
-        if kind.keyword and "ImageStorage" not in kind.keyword:
-            raise Refusal(Reason.NOT_AN_IMAGE, f"the file holds no picture: it is of the kind {kind.name}")
-        raise Refusal(Reason.TRUNCATED, "the file is cut short or damaged: it has no pixel data")
-    if (frames := int(dataset.get("NumberOfFrames") or 1)) > 1:
-        raise Refusal(Reason.MANY_FRAMES, f"the file holds {frames} frames, not one film")
+    if not any(keyword in dataset for keyword in PIXEL_KEYWORDS):
+        raise _no_pixels(dataset)
+    # Like dcmtk, go by the leading digits: "1A" is one frame.
+    frames = re.match(r"\+?(\d{1,9})", str(value(dataset, "NumberOfFrames")))
+    if frames and int(frames[1]) > 1:
+        raise Refusal(Reason.MANY_FRAMES, f"the file holds {int(frames[1])} frames, not one film")
     for keyword in ("Rows", "Columns", "BitsAllocated", "PhotometricInterpretation"):
         if not dataset.get(keyword):
             raise Refusal(Reason.CORRUPT, f"the file lacks {keyword}, so its pixels cannot be read")
     check_pixels(dataset.Rows, dataset.Columns)
 
 
+def _no_pixels(dataset: Dataset) -> Refusal:
+    kind = uid.UID(str(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID", "")))
+    if kind == uid.MediaStorageDirectoryStorage:
+        return Refusal(Reason.NOT_AN_IMAGE, "the file is a DICOMDIR, which only lists films: screen its folder")
+    if kind.keyword and "ImageStorage" not in kind.keyword:
+        return Refusal(Reason.NOT_AN_IMAGE, f"the file holds no picture: it is of the kind {kind.name}")
+    return Refusal(Reason.TRUNCATED, "the file is cut short or damaged: it has no pixel data")
+
+
 def _frame(dataset: Dataset, enough: int) -> Frame:
     shape = dataset.Rows, dataset.Columns
     photometric = code(dataset, "PhotometricInterpretation")
-    defaults = {"SamplesPerPixel": 1, "PixelRepresentation": 0, "BitsStored": dataset.BitsAllocated}
-    for keyword, value in defaults.items():
-        if dataset.get(keyword) is None:
-            setattr(dataset, keyword, value)
-    if not 0 < dataset.BitsStored <= dataset.BitsAllocated <= 32:
-        raise Refusal(Reason.CORRUPT, "Bits Stored and Bits Allocated are impossible")
-    decoded = _decode(dataset, photometric, enough)
+    decoded, is_ybr = decode_pixel_data(dataset, enough)
     if photometric == "PALETTECOLOR":
-        return Frame(grey(apply_color_lut(decoded.values, dataset)), shape)
+        return Frame(grey_of(decoded.values, lambda band: apply_color_lut(band, dataset)), shape)
+    if is_ybr:
+        return Frame(grey_of(decoded.values, lambda band: convert_color_space(band, "YBR_FULL", "RGB")), shape)
     if decoded.values.ndim == 3:
         return Frame(grey(decoded.values), shape)
     if photometric not in ("MONOCHROME1", "MONOCHROME2"):
         raise Refusal(Reason.CORRUPT, "Photometric Interpretation does not say whether white is high or low")
-    values = _stored_values(dataset, decoded)
-    padding = _padding(dataset, values, decoded.exact)
+    padding: Array | None
+    if decoded.values.dtype.kind == "f":
+        values, padding = decoded.values, _float_padding(dataset, decoded.values)
+    else:
+        values, exact = stored_values(dataset, decoded), decoded.exact
+        del decoded  # it may be a second copy of the image
+        padding = _padding(dataset, values, exact)
     return Frame(values, shape, padding, modality_step(dataset), voi_step(dataset), photometric == "MONOCHROME1")
 
 
-def _decode(dataset: Dataset, photometric: str, enough: int) -> Decoded:
-    syntax = dataset.file_meta.TransferSyntaxUID
-    if syntax not in SYNTAXES:
-        name = syntax.name if isinstance(syntax, uid.UID) and syntax.keyword else "an unknown one"
-        raise Refusal(Reason.UNSUPPORTED_FORMAT, f"the transfer syntax is not supported: {name}")
-    shape, samples = (dataset.Rows, dataset.Columns), dataset.SamplesPerPixel
-    needed = shape[0] * shape[1] * (2 if photometric == "YBRFULL422" else samples) * dataset.BitsAllocated // 8
-    if not syntax.is_compressed:
-        if len(dataset.PixelData or b"") < needed:
-            raise Refusal(Reason.TRUNCATED, CUT_SHORT)
-        if len(dataset.PixelData) >= needed + min(shape) * dataset.BitsAllocated // 8:
-            raise Refusal(Reason.CORRUPT, "there is more pixel data than Rows and Columns account for")
-        values, _ = get_decoder(syntax).as_array(dataset, index=0, view_only=True, correct_unused_bits=False)  # type: ignore[arg-type]
-        return Decoded(values.astype(values.dtype.newbyteorder("="), copy=False), exact=True)
-    stream = next(generate_frames(dataset.PixelData, number_of_frames=1))
-    if syntax != uid.RLELossless:
-        signed, rgb = dataset.PixelRepresentation == 1, photometric == "RGB"
-        return decode_stream(stream, shape, dataset.BitsStored, signed, rgb, enough)
-    kind = np.dtype(f"u{dataset.BitsAllocated // 8}")
-    planes = imagecodecs.dicomrle_decode(stream, kind)
-    if len(planes) < needed:
-        raise Refusal(Reason.TRUNCATED, CUT_SHORT)
-    values = np.frombuffer(planes, kind).reshape(samples, *shape)
-    values = values[0] if samples == 1 else np.ascontiguousarray(values.transpose(1, 2, 0))
-    return Decoded(convert_color_space(values, "YBR_FULL", "RGB") if photometric == "YBRFULL" else values, exact=True)
-
-
-def _stored_values(dataset: Dataset, decoded: Decoded) -> Array:
-    """The values by Bits Stored and Pixel Representation, whatever the container or the codec says."""
-    values, bits, signed = decoded.values, dataset.BitsStored, dataset.PixelRepresentation == 1
-    low, high = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
-    same_sign = signed == (values.dtype.kind == "i")
-    if not decoded.exact and (same_sign or values.itemsize > 2):  # a reduced picture's values are plain numbers
-        return np.clip(values, low, high)
-    if same_sign and values.max() <= high and (not signed or values.min() >= low):
-        return values
-    spare = max(0, 8 * values.itemsize - bits)
-    high_bit = dataset.get("HighBit") or 0
-    # Old devices keep the stored bits at the top of each word.
-    lift = 8 * values.itemsize - 1 - high_bit if bits <= high_bit < 8 * values.itemsize else spare
-    return (values << lift).view(f"{'i' if signed else 'u'}{values.itemsize}") >> spare
-
-
 def _padding(dataset: Dataset, values: Array, exact: bool) -> Array | None:
-    ends = [dataset.get(keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    given = [value(dataset, keyword) for keyword in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
     # Writers mix up US and SS here, so go by the bits.
     kind = np.int16 if dataset.PixelRepresentation == 1 else np.uint16
-    numbers = [int(np.array(end).astype(kind)) for end in ends if isinstance(end, int)]
-    if not numbers:
+    ends = [int(np.array(end).astype(kind)) for end in given if isinstance(end, int)]
+    if not ends:
         return None
-    padding = (values >= min(numbers)) & (values <= max(numbers))
+    padding = values >= min(ends)
+    padding &= values <= max(ends)
     if exact:
         return padding
-    # A lossy or reduced picture rings where padding meets film. Lone pixels of that value are film.
+    # A lossy or reduced image rings where padding meets film. Lone pixels of that value are film.
     areas = cv2.erode(padding.view(np.uint8), np.ones((3, 3), np.uint8))
-    return cv2.dilate(areas, np.ones((9, 9), np.uint8)).view(bool)
+    return cv2.dilate(areas, np.ones((9, 9), np.uint8), areas).view(bool)
+
+
+def _float_padding(dataset: Dataset, values: Array) -> Array:
+    prefix = "Float" if "FloatPixelData" in dataset else "DoubleFloat"
+    ends = numbers(dataset, f"{prefix}PixelPaddingValue") + numbers(dataset, f"{prefix}PixelPaddingRangeLimit")
+    padding = ~np.isfinite(values)
+    if ends:
+        padding |= (values >= min(ends)) & (values <= max(ends))
+    return padding

@@ -26,11 +26,13 @@ def resize(pixels: Array, shape: tuple[int, int]) -> Array:
 
 def extremes(pixels: Array) -> tuple[float, float]:
     """In one pass, where NumPy takes two."""
-    return cv2.minMaxLoc(pixels if pixels.itemsize <= 2 else pixels.astype(np.float32))[:2]
+    if pixels.itemsize > 2:  # OpenCV lacks some of the wider types
+        return float(pixels.min()), float(pixels.max())
+    return cv2.minMaxLoc(pixels)[:2]
 
 
 def centre(pixels: Array) -> Array:
-    """The middle of a picture, which borders and markers do not reach."""
+    """The middle of an image, which borders and markers do not reach."""
     rows, columns = pixels.shape
     return pixels[rows // 5 : rows - rows // 5, columns // 5 : columns - columns // 5]
 

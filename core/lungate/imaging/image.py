@@ -31,16 +31,16 @@ class GreyImage:
     """The film without its border, as SIZE x SIZE float32 from 0 (black, air) to 1 (white, bone)."""
 
     pixels: Array
-    shape: tuple[int, int]  # rows and columns of the whole picture
+    shape: tuple[int, int]  # rows and columns of the whole image
     box: tuple[float, float, float, float]  # top, left, bottom and right of `pixels` in it, from 0 to 1
     tags: Tags = Tags()
     notices: tuple[Notice, ...] = ()
-    preview: Array | None = None  # the whole picture in 8 bits and in its proportions, for people
+    preview: Array | None = None  # the whole image in 8 bits and in its proportions, for people
     # The same at the sizes that some models ask for. An 8-bit file keeps its own grey levels there, over 255.
     resized: dict[tuple[int, int], Array] = field(default_factory=dict)
 
     def window(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
-        """Where `pixels` lie in a copy of the whole picture that has this shape."""
+        """Where `pixels` lie in a copy of the whole image that has this shape."""
         top, left, bottom, right = (round(edge * side) for edge, side in zip(self.box, shape[:2] * 2, strict=True))
         return np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
 
@@ -49,6 +49,6 @@ class GreyImage:
 
 
 def view_shape(shape: tuple[int, int]) -> tuple[int, int]:
-    """The shape of previews, masks and overlays: the picture's proportions, with a long side of 512 to 1,024."""
+    """The shape of previews, masks and overlays: the image's proportions, with a long side of 512 to 1,024."""
     scale = min(max(*shape, 512), 1024) / max(shape)
     return max(1, round(shape[0] * scale)), max(1, round(shape[1] * scale))

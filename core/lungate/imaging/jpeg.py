@@ -1,104 +1,112 @@
-"""The JPEG family inside DICOM: baseline, 12-bit, lossless, JPEG-LS, JPEG 2000 and HTJ2K."""
+"""JPEG streams: baseline, 12-bit, progressive, lossless and JPEG-LS."""
 
-import io
 import struct
+import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import cv2
 import imagecodecs
 import numpy as np
 
 from lungate.arrays import Array
-from lungate.limits import check_pixels
-from lungate.results.reasons import Reason, Refusal
+from lungate.imaging.frame import Decoded
+from lungate.imaging.memory import make_room
+from lungate.results.reasons import Reason, Refusal, cut_short
 
-CUT_SHORT = "the file is cut short: part of the picture is missing"
-
-_JPEG_2000 = b"\xff\x4f\xff\x51"
-_LOSSLESS, _JPEG_LS = 0xC3, 0xF7
+_START_OF_SCAN, _RESTART_INTERVAL, _END = 0xDA, 0xDD, b"\xff\xd9"
+_PROGRESSIVE, _LOSSLESS, _JPEG_LS = (0xC2, 0xCA), 0xC3, 0xF7
+_FRAME_MARKERS = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
+_FILLER = bytes(range(0x55, 0xD5))
 
 
 @dataclass(frozen=True)
-class Decoded:
-    values: Array
-    exact: bool  # False where a value past the stored bits is the codec's overshoot, not a spare bit
+class Header:
+    kind: int  # the frame marker
+    precision: int
+    shape: tuple[int, int]
+    channels: int
+    working_bytes: float  # for each pixel, besides the output
+    has_restarts: bool
+    scan_start: int
 
 
-def decode_stream(stream: bytes, shape: tuple[int, int], bits: int, signed: bool, rgb: bool, enough: int) -> Decoded:
-    """Decode by the stream's own markers, since files often name a neighbouring transfer syntax."""
-    if b"\xff\xd9" not in stream[-64:] and not stream.rstrip(b"\0").endswith(b"\xff\xd9"):
-        raise Refusal(Reason.TRUNCATED, CUT_SHORT)
-    if (start := stream.find(_JPEG_2000, 0, 4096)) >= 0 and not stream.startswith(b"\xff\xd8"):
-        return _decode_jpeg_2000(stream[start:], shape, bits, signed, enough)
-    kind, precision, rows, columns, channels = _frame_header(stream)
-    _check_shape((rows, columns), shape)
-    if kind == _JPEG_LS:
-        # Near-lossless values are clamped by the codec, so they too never overshoot.
-        return Decoded(imagecodecs.jpegls_decode(stream), exact=True)
-    space = ("RGB" if rgb else "YCbCr") if channels == 3 and kind != _LOSSLESS else None
-    values = imagecodecs.jpeg8_decode(stream, colorspace=space, outcolorspace=space and "RGB")
-    check_filled(values, precision)
-    return Decoded(values, exact=kind == _LOSSLESS)
-
-
-def check_filled(values: Array, precision: int) -> None:
-    """libjpeg paints mid-grey where its data ran out, and reports success."""
-    fill = 1 << (precision - 1)
-    if (values[-1] == fill).all() and not (values[0] == fill).all():
-        raise Refusal(Reason.TRUNCATED, CUT_SHORT)
-
-
-def _frame_header(stream: bytes) -> tuple[int, ...]:
-    """Kind, precision, rows, columns and channels, read here so that a false size never reaches a codec."""
+def read_header(stream: bytes) -> Header:
+    """Read here, because no library tells the size of every kind without decoding it."""
+    segments: dict[int, bytes] = {}
     at = 2
-    while stream[at] == 0xFF:
+    while _START_OF_SCAN not in segments:
+        at = stream.find(b"\xff", at)  # like libjpeg, step over stray bytes
+        if not 0 <= at < len(stream) - 4:
+            raise cut_short()
         marker = stream[at + 1]
-        if marker == _JPEG_LS or (0xC0 <= marker <= 0xCF and marker not in (0xC4, 0xC8, 0xCC)):
-            return marker, *struct.unpack_from(">BHHB", stream, at + 4)
-        at += 1 if marker == 0xFF else 2 + int.from_bytes(stream[at + 2 : at + 4])
-    raise Refusal(Reason.CORRUPT, "the compressed picture has no valid header")
+        if marker in (0x00, 0xFF) or 0xD0 <= marker <= 0xD8:  # these have no length
+            at += 1
+            continue
+        end = at + 2 + int.from_bytes(stream[at + 2 : at + 4])
+        segments.setdefault(marker, stream[at + 4 : end])
+        at = end
+    kind = next((marker for marker in segments if marker in _FRAME_MARKERS), None)
+    if kind is None:
+        raise Refusal(Reason.CORRUPT, "the compressed picture has no valid header")
+    precision, rows, columns, channels = struct.unpack_from(">BHHB", segments[kind])
+    working_bytes = 1.0
+    if kind in _PROGRESSIVE:  # every coefficient is kept until the last scan
+        blocks = [(sampling >> 4) * (sampling & 15) for sampling in segments[kind][7::3]]
+        working_bytes = 2 * sum(blocks) / max(blocks)
+    return Header(kind, precision, (rows, columns), channels, working_bytes, _RESTART_INTERVAL in segments, at)
 
 
-def _check_shape(found: tuple[int, int], expected: tuple[int, int]) -> None:
-    check_pixels(*found)
-    if found != expected:
-        raise Refusal(Reason.CORRUPT, "the compressed picture's size disagrees with Rows and Columns")
+def decode(stream: bytes, header: Header, *, rgb: bool) -> Decoded:
+    """`rgb` says that three channels are stored as they are, and not as YCbCr."""
+    size = 1 if header.precision <= 8 else 2
+    make_room(*header.shape, bytes_each=header.channels * size + max(size, header.working_bytes))
+    if header.kind == _JPEG_LS:
+        # Near-lossless values are clamped by the codec, so they too never overshoot.
+        return Decoded(decode_whole(stream, header, imagecodecs.jpegls_decode), exact=True)
+    stored_as, wanted = None, None
+    if header.channels == 3 and header.kind != _LOSSLESS:
+        stored_as, wanted = "RGB" if rgb else "YCbCr", "RGB"
+
+    def codec(data: bytes) -> Array:
+        return imagecodecs.jpeg8_decode(data, colorspace=stored_as, outcolorspace=wanted)
+
+    return Decoded(decode_whole(stream, header, codec), exact=header.kind == _LOSSLESS)
 
 
-def _decode_jpeg_2000(stream: bytes, shape: tuple[int, int], bits: int, signed: bool, enough: int) -> Decoded:
-    right, bottom, left, top, channels, depth = struct.unpack_from(">4I16xHB", stream, 8)
-    _check_shape((bottom - top, right - left), shape)
-    coding = stream.index(b"\xff\x52", 42)
-    levels, exact = stream[coding + 9], stream[coding + 13] == 1
-    skip = min(levels, max(1, min(shape) // enough).bit_length() - 1)
-    # Averaging values whose sign is misread, or whose spare bits are set, would give nonsense.
-    if skip and channels == 1 and not (left or top) and bool(depth & 0x80) == signed and depth & 0x7F < 16:
-        values = _decode_reduced(stream, skip, (depth & 0x7F) + 1, signed)
-        if max(int(values.max()), -int(values.min())) < 1.5 * 2 ** (bits - signed):
-            return Decoded(_centred(values, skip), exact=False)
-    return Decoded(imagecodecs.jpeg2k_decode(stream, numthreads=1), exact)
+def decode_whole(stream: bytes, header: Header, codec: Callable[[bytes], Array]) -> Array:
+    """Decode, and refuse a stream that is cut short. libjpeg would paint the rest mid-grey and report success."""
+    end = stream.rfind(_END, header.scan_start)
+    if end < 0:
+        return _decode_without_end(stream, header, codec)
+    values = codec(stream)
+    grey = 1 << (header.precision - 1)
+    if header.kind == _JPEG_LS or not (values[-1] == grey).all() or (values[0] == grey).all():
+        return values
+    if header.has_restarts:  # a cut between two intervals looks like a whole stream to the check below
+        raise cut_short()
+    del values
+    return _decode_if_whole(stream[:end], codec)
 
 
-def _centred(values: Array, skip: int) -> Array:
-    """A wavelet level samples each block's corner. Interpolate to its middle, which is what averaging would give."""
-    shift = 0.5 - 0.5 / 2**skip
-    kernel = np.array([0, 0, 1 - shift, shift, 0]) + 0.2 * shift * (1 - shift) * np.array([0, -1, 1, 1, -1])
-    moved = cv2.sepFilter2D(values.astype(np.float32), -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE)
-    return np.rint(moved).astype(np.int32)
+def _decode_without_end(stream: bytes, header: Header, codec: Callable[[bytes], Array]) -> Array:
+    """Some writers leave out the end marker of a whole stream."""
+    if header.kind in _PROGRESSIVE:  # whole scans may be missing
+        raise cut_short()
+    try:
+        if header.kind == _JPEG_LS:  # its codec notices a cut
+            return codec(stream + _END)
+        values = _decode_if_whole(stream, codec)
+    except (OSError, RuntimeError):
+        raise cut_short() from None
+    if header.has_restarts and (values[-1, -1] == 1 << (header.precision - 1)).all():
+        raise cut_short()
+    return values
 
 
-def _decode_reduced(stream: bytes, skip: int, precision: int, signed: bool) -> Array:
-    """Leave out the finest wavelet levels, which hold most of the bytes and nothing that the models see.
-
-    Pillow does it for HTJ2K too. OpenJPH can skip levels, but wraps the values that then overshoot.
-    """
-    from PIL.Jpeg2KImagePlugin import Jpeg2KImageFile
-
-    image = Jpeg2KImageFile(io.BytesIO(stream))
-    # Pillow rounds the reduced size to nearest and the codec rounds it up: on a multiple they agree.
-    image._size = -(-image.width >> skip) << skip, -(-image.height >> skip) << skip
-    image.reduce = skip
-    image.load()
-    shifted = np.asarray(image)
-    values = shifted.astype(np.int32) >> (8 * shifted.itemsize - precision)
-    return values - (1 << (precision - 1)) if signed else values
+def _decode_if_whole(body: bytes, codec: Callable[[bytes], Array]) -> Array:
+    """A codec reads past the end only of a stream that is cut short, so only then do more bytes change the image."""
+    with_more = zlib.crc32(np.ascontiguousarray(codec(body + _FILLER + _END)).data)
+    values = codec(body + _END)
+    if zlib.crc32(np.ascontiguousarray(values).data) != with_more:
+        raise cut_short()
+    return values

@@ -1,10 +1,15 @@
 """What a DICOM file's tags say about whether it is a frontal chest film, and whose."""
 
+import math
 import re
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from pydicom import Dataset
 from pydicom.charset import convert_encodings
+from pydicom.errors import BytesLengthException
+from pydicom.multival import MultiValue
 
 from lungate.imaging.ages import ages_by_dates, parse_age
 from lungate.imaging.image import Tags
@@ -66,6 +71,25 @@ def tag_notices(tags: Tags) -> tuple[Notice, ...]:
     return tuple(notices)
 
 
+def value(dataset: Dataset, keyword: str) -> Any:
+    """A tag that cannot be parsed counts as absent, as it does in a viewer."""
+    try:
+        return dataset.get(keyword)
+    except (BytesLengthException, NotImplementedError, OverflowError, TypeError, ValueError):
+        return None
+
+
+def numbers(dataset: Dataset, keyword: str) -> list[float]:
+    """A tag's numbers, up to the first thing that is none."""
+    given, found = value(dataset, keyword), []
+    with suppress(TypeError, ValueError):
+        for number in map(float, given if isinstance(given, MultiValue | list) else [given]):
+            if not math.isfinite(number):
+                break
+            found.append(number)
+    return found
+
+
 def code(dataset: Dataset, keyword: str) -> str:
     """A coded value, without the case, spaces and dashes that devices differ in."""
     return re.sub(r"[^A-Z0-9]", "", _text(dataset, keyword).upper())
@@ -73,16 +97,17 @@ def code(dataset: Dataset, keyword: str) -> str:
 
 def _one_of(dataset: Dataset, keyword: str, known: str) -> str:
     """Only a known value is passed on, since any other may be free text."""
-    value = code(dataset, keyword)
-    return value if value in known.split() else ""
+    found = code(dataset, keyword)
+    return found if found in known.split() else ""
 
 
 def _text(dataset: Dataset, keyword: str) -> str:
-    return str(dataset.get(keyword) or "").strip()
+    return str(value(dataset, keyword) or "").strip()
 
 
 def _uid(dataset: Dataset, keyword: str) -> str:
-    return uid if re.fullmatch(r"[0-9.]{1,64}", uid := _text(dataset, keyword)) else ""
+    text = _text(dataset, keyword)
+    return text if re.fullmatch(r"[0-9.]{1,64}", text) else ""
 
 
 def _read_ages(dataset: Dataset) -> Tags:

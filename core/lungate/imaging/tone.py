@@ -1,29 +1,23 @@
 """DICOM's two grey-scale steps: stored values to the modality's units, and those to brightness."""
 
-from collections.abc import Callable
-from typing import Any
-
 import numpy as np
 from pydicom import Dataset
-from pydicom.multival import MultiValue
 
-from lungate.arrays import Array
-from lungate.imaging.tags import code
-
-Curve = Callable[[Array], Array]
+from lungate.imaging.frame import Curve
+from lungate.imaging.tags import code, numbers, value
 
 
 def modality_step(dataset: Dataset) -> Curve:
-    if tables := dataset.get("ModalityLUTSequence"):
-        return _table(dataset, tables[0], scaled=False)
+    if table := _table(dataset, "ModalityLUTSequence", scaled=False):
+        return table
     slope, intercept = _number(dataset, "RescaleSlope") or 1.0, _number(dataset, "RescaleIntercept") or 0.0
     return lambda values: values * slope + intercept
 
 
 def voi_step(dataset: Dataset) -> Curve | None:
     """The first VOI table, or else the first window, or else nothing."""
-    if (tables := dataset.get("VOILUTSequence")) and tables[0].get("LUTData") is not None:
-        return _table(dataset, tables[0], scaled=True)
+    if table := _table(dataset, "VOILUTSequence", scaled=True):
+        return table
     middle, width = _number(dataset, "WindowCenter"), _number(dataset, "WindowWidth")
     if middle is None or width is None or width <= 0:
         return None
@@ -35,10 +29,15 @@ def voi_step(dataset: Dataset) -> Curve | None:
     return lambda values: np.clip((values - middle + 0.5) / max(width - 1, 1e-3) + 0.5, 0, 1)
 
 
-def _table(dataset: Dataset, item: Dataset, *, scaled: bool) -> Curve:
-    """Interpolated, because the values are averages by now, not whole numbers."""
-    count, first, bits = item.LUTDescriptor
-    entries = item.LUTData
+def _table(dataset: Dataset, keyword: str, *, scaled: bool) -> Curve | None:
+    """The sequence's first table, if it is whole. It is interpolated, because the values are averages by now."""
+    items = value(dataset, keyword)
+    if not items:
+        return None
+    descriptor, entries = numbers(items[0], "LUTDescriptor"), value(items[0], "LUTData")
+    if len(descriptor) != 3 or not entries:
+        return None
+    count, first, bits = map(int, descriptor)
     if isinstance(entries, bytes):
         order = ">" if dataset.original_encoding[1] is False else "<"
         entries = np.frombuffer(entries, "u1" if len(entries) == count else f"{order}u2")
@@ -51,10 +50,4 @@ def _table(dataset: Dataset, item: Dataset, *, scaled: bool) -> Curve:
 
 
 def _number(dataset: Dataset, keyword: str) -> float | None:
-    """The first of a tag's numbers. One that is no number counts as absent."""
-    try:
-        value: Any = dataset.get(keyword)
-        number = float(value[0] if isinstance(value, MultiValue) else value)
-    except (TypeError, ValueError):
-        return None
-    return number if np.isfinite(number) else None
+    return next(iter(numbers(dataset, keyword)), None)

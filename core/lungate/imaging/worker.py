@@ -1,4 +1,4 @@
-"""A decoder process. It reads files from shared memory and answers with pictures."""
+"""A decoder process. It reads files from shared memory and answers with grey images."""
 
 import mmap
 import resource

@@ -58,3 +58,7 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return self.words
+
+
+def cut_short() -> Refusal:
+    return Refusal(Reason.TRUNCATED, "the file is cut short: part of the picture is missing")
