@@ -1,17 +1,22 @@
 """A damaged file costs one film, and no more."""
 
 import os
+import re
 import signal
-import threading
-import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import pytest
+from pydicom import uid
 
 from lungate import limits
+from lungate.errors import BackendError
 from lungate.imaging import pool
 from lungate.imaging.pool import Decoders
 from lungate.results.reasons import Outcome, Reason, Refusal
-from tests.kit import mutations
+from tests.kit import forms, mutations
+from tests.kit.processes import until
 
 
 def test_mutated_files_each_get_an_answer(client, film):
@@ -23,31 +28,83 @@ def test_mutated_files_each_get_an_answer(client, film):
     assert client.screen(film).scores
 
 
+def strike_during_decoding(monkeypatch, blows):
+    """Each time that a decoder has been handed a film, and before it can answer, send it the next of these signals."""
+    blows, decode = list(blows), pool._Decoder.decode
+
+    def struck(decoder, *arguments):
+        decoder.wait_ready()
+        if blows:
+            os.kill(decoder.process.pid, blows.pop(0))
+        return decode(decoder, *arguments)
+
+    monkeypatch.setattr(pool._Decoder, "decode", struck)
+
+
 @pytest.mark.parametrize(("blow", "words"), [(signal.SIGSEGV, "crashed"), (signal.SIGPROF, "ran out of time")])
-def test_a_decoder_that_dies_on_a_film_is_replaced(film, blow, words):
+def test_a_decoder_that_dies_on_a_film_is_replaced(film, blow, words, monkeypatch):
+    strike_during_decoding(monkeypatch, [blow])
     with Decoders(1) as decoders:
-        decoders.wait_ready()
-        victim = decoders._all[0].process.pid
-        os.kill(victim, signal.SIGSTOP)
-        threading.Timer(0.3, lambda: (os.kill(victim, blow), os.kill(victim, signal.SIGCONT))).start()
         with pytest.raises(Refusal, match=words) as refusal:
             decoders.decode(film)
         assert refusal.value.reason is Reason.DECODER_FAILED
         assert decoders.decode(film).shape == (700, 660)
 
 
-def test_a_stuck_decoder_holds_up_no_other_film(film, monkeypatch):
-    with Decoders(2) as decoders:
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGTERM])
+def test_a_decoder_killed_from_outside_costs_no_film(film, blow, monkeypatch):
+    strike_during_decoding(monkeypatch, [blow])
+    with Decoders(1) as decoders:
+        assert decoders.decode(film).shape == (700, 660)
+
+
+def test_two_decoders_killed_from_outside_are_our_fault_and_not_the_films(film, monkeypatch):
+    strike_during_decoding(monkeypatch, [signal.SIGKILL, signal.SIGKILL])
+    with Decoders(1) as decoders:
+        with pytest.raises(BackendError, match="killed"):
+            decoders.decode(film)
+        assert decoders.decode(film).shape == (700, 660)
+
+
+def test_a_stuck_decoder_costs_no_film_and_holds_up_no_other(film, monkeypatch):
+    with Decoders(2) as decoders, ThreadPoolExecutor(1) as thread:
         decoders.wait_ready()
         monkeypatch.setattr(pool, "decoder_seconds", lambda size: 0.1)
         os.kill(decoders._all[1].process.pid, signal.SIGSTOP)
-        stuck = threading.Thread(target=pytest.raises, args=(Refusal, decoders.decode, film))
-        stuck.start()
-        while decoders._idle.qsize() == 2:
-            time.sleep(0.01)
+        stuck = thread.submit(decoders.decode, film)
+        until(lambda: decoders._idle.qsize() == 1)
         assert decoders.decode(film).shape == (700, 660)
-        assert stuck.is_alive()
-        stuck.join()
+        assert not stuck.done()
+        assert stuck.result().shape == (700, 660)
+
+
+def test_an_interrupted_films_answer_never_goes_to_the_next(film, monkeypatch):
+    def interrupt(timeout):
+        raise KeyboardInterrupt
+
+    with Decoders(1) as decoders:
+        monkeypatch.setattr(decoders._all[0]._channel, "poll", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            decoders.decode(film)
+        monkeypatch.undo()
+        assert decoders.decode(forms.png(forms.sample((128, 128)))).shape == (128, 128)
+
+
+@pytest.mark.parametrize("kind", ["grey", "colour"])
+def test_a_small_file_of_many_pixels_leaves_a_decoder_small(kind):
+    """Two decoders of this size and a full queue fit in the gateway's stated 1.2 GB."""
+    if kind == "grey":
+        pixels = forms.sample((140, 140)).repeat(50, 0).repeat(50, 1) | 0x8000
+        film = forms.dataset(pixels, uid.DeflatedExplicitVRLittleEndian)
+        film.add_new("PixelPaddingValue", "US", 60)
+    else:
+        pixels = np.dstack([forms.eight_bit(forms.sample((132, 132)))] * 3).repeat(50, 0).repeat(50, 1)
+        colour = {"SamplesPerPixel": 3, "PlanarConfiguration": 0, "PhotometricInterpretation": "YBR_FULL"}
+        film = forms.dataset(pixels, uid.DeflatedExplicitVRLittleEndian, **colour)
+    with Decoders(1) as decoders:
+        assert decoders.decode(forms.save(film), preview=True).shape == pixels.shape[:2]
+        status = Path(f"/proc/{decoders._all[0].process.pid}/status").read_text()
+    assert int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) < 290 * 1024
 
 
 def test_a_decoder_killed_while_idle_costs_no_film(film):
