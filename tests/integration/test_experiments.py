@@ -105,3 +105,4 @@ def test_synthetic_films_are_marked_and_only_ever_trained_on(manifest, tmp_path)
         load_synthetic(made, [film for film in load_films(manifest) if film.split == "test"])
     call(train, "model-a", *tiny, "--out", tmp_path / "run", "--synthetic", made, "--set=without_sources=far")
     assert checkpoint.read_record(tmp_path / "run").films["synthetic"] == {"covid": 20, "normal": 20}
+    assert (tmp_path / "run/left-out.csv").read_text().count("the real film behind it is not trained on") == 10

@@ -15,9 +15,9 @@ from lungate import imaging
 from lungate.imaging.fingerprints import fingerprint
 from lungate_training.data.cache import cache_folder
 from lungate_training.data.contrasts import RULED_OUT, contrasting_sources, log_priors
-from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films, split_of
 from lungate_training.data.rows import DataError, findings_in, read_rows
+from lungate_training.data.training_set import training_films
 from tests.kit import forms, phantoms
 
 CLEAN = "path,label,patient,age,sex\nfilms/a.png,covid,7,45.5,F\nfilms/b.png,normal,8,,M\n"

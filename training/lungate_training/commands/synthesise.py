@@ -5,8 +5,8 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, FOLDER, data_option
-from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
+from lungate_training.data.training_set import training_films
 from lungate_training.engine import checkpoint
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.synthesis import synthesise

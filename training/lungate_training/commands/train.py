@@ -1,22 +1,18 @@
 """`lungate train`."""
 
 import logging
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from lungate.commands.options import EXISTING, data_option
-from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import load_films
-from lungate_training.data.synthetic import load_synthetic
 from lungate_training.engine import trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
-from lungate_training.engine.selection import training_set
+from lungate_training.engine.selection import training_set, with_not_frontal, with_synthetic
 from lungate_training.models.registry import make_recipe, recipes
 from lungate_training.models.segmenter.config import SegmenterConfig
 
-log = logging.getLogger(__name__)
 quick_option = click.option("--quick", is_flag=True, help="A scale that fits two cores, in place of the paper's own.")
 
 
@@ -79,11 +75,8 @@ def command(
         films = load_films(data)
         selected = training_set(recipe, films, open_segmenter(segmenter or usual_segmenter(recipe, out.parent)))
         if synthetic:
-            selected = replace(selected, films=[*selected.films, *load_synthetic(synthetic, selected.films)])
+            selected = with_synthetic(selected, synthetic)
         if not_frontal and isinstance(recipe.model, SegmenterConfig):
-            selected = replace(selected, not_frontal=training_films(load_films(not_frontal)))
-    for film in films:
-        if film.refusal:
-            log.warning("Left out %s: %s", film.where, film.refusal)
+            selected = with_not_frontal(selected, not_frontal)
     trainer.train(accelerator, recipe, selected, out, init=init)
     accelerator.end_training()

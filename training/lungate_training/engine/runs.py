@@ -1,6 +1,8 @@
 """A run's folder: what it is to hold, the state that it resumes from, and in the end its checkpoint."""
 
+import logging
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,13 +11,16 @@ from torch.optim import Optimizer
 
 from lungate.errors import LungateError
 from lungate_training.data.films import count, digest
+from lungate_training.data.left_out import log_left_out, write_left_out
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint, stopping
 from lungate_training.engine.checkpoint import Record
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
 
+log = logging.getLogger(__name__)
 _PLAN = "run.json"
+_LEFT_OUT = "left-out.csv"
 
 
 def describe(recipe: Recipe, parts: Sequence[TrainingSet], init: Path | None, processes: int) -> Record:
@@ -68,6 +73,18 @@ def claim(run: Path, record: Record) -> None:
     ours, theirs = (each.model_dump(exclude={"fingerprints"}) for each in (record, earlier))
     if differing := [name for name in ours if ours[name] != theirs[name]]:
         raise LungateError(f"{run} holds a run that differs in {', '.join(differing)}: choose another --out")
+
+
+def report_films(run: Path, parts: Sequence[TrainingSet]) -> None:
+    """Say what the run learns from, and which films it leaves out and why."""
+    labels = Counter(film.label or "unlabelled" for part in parts for film in (*part.films, *part.not_frontal))
+    by_label = ", ".join(f"{number} {label}" for label, number in sorted(labels.items()))
+    log.info("Training on %d films of the training split: %s", labels.total(), by_label)
+    left_out = [each for part in parts for each in part.left_out]
+    log_left_out(left_out)
+    write_left_out(left_out, run / _LEFT_OUT)
+    if left_out:
+        log.info("%s lists every film that was left out", run / _LEFT_OUT)
 
 
 def save_state(accelerator: Accelerator, run: Path, step: int) -> None:

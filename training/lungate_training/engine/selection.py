@@ -2,23 +2,37 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from lungate.errors import LungateError
-from lungate_training.data.duplicates import training_films
-from lungate_training.data.films import Film
+from lungate_training.data.films import Film, load_films
 from lungate_training.data.inputs import Segmenter
-from lungate_training.data.training_set import TrainingSet
+from lungate_training.data.synthetic import load_synthetic
+from lungate_training.data.training_set import TrainingSet, training_split
 from lungate_training.models.recipe import Recipe
 
 
 def training_set(recipe: Recipe, films: Sequence[Film], segmenter: Segmenter) -> TrainingSet:
     if unknown := {*recipe.sources, *recipe.without_sources} - {film.source for film in films}:
         raise LungateError(f"the data has no source called {', '.join(sorted(unknown))}")
-    data = TrainingSet(training_films(films), (), segmenter)
-    data = data.keep(lambda film: film.source not in recipe.without_sources)
+    kept, left_out = training_split(films)
+    data = TrainingSet(kept, (), segmenter, left_out=left_out)
+    data = data.keep(
+        lambda film: film.source not in recipe.without_sources, otherwise="the source is in without_sources"
+    )
     data = replace(data, classes=tuple(sorted({film.label for film in data.films})))
     if recipe.sources:
-        data = data.keep(lambda film: film.source in recipe.sources)
+        data = data.keep(lambda film: film.source in recipe.sources, otherwise="the source is not in sources")
     if not data.films:
         raise LungateError("the data has no film in the training split")
     return data
+
+
+def with_synthetic(data: TrainingSet, folder: Path) -> TrainingSet:
+    kept, left_out = load_synthetic(folder, data.films)
+    return replace(data, films=[*data.films, *kept], left_out=[*data.left_out, *left_out])
+
+
+def with_not_frontal(data: TrainingSet, folder: Path) -> TrainingSet:
+    kept, left_out = training_split(load_films(folder))
+    return replace(data, not_frontal=kept, left_out=[*data.left_out, *left_out])

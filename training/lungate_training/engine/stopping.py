@@ -29,7 +29,7 @@ def hold_back(data: TrainingSet) -> tuple[TrainingSet, TrainingSet]:
         held.update(patients[::10])
     learned = [film for film in data.films if film.group not in held]
     watched = [film for film in data.films if film.group in held]
-    return replace(data, films=learned), replace(data, films=watched)
+    return replace(data, films=learned), replace(data, films=watched, left_out=())
 
 
 class EarlyStopping:

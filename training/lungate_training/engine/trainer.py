@@ -51,6 +51,8 @@ def train(accelerator: Accelerator, recipe: Recipe, data: TrainingSet, run: Path
         if runs.is_finished(run):
             log.info("%s is already trained", run)
             return
+        if accelerator.is_main_process:
+            runs.report_films(run, parts)
         model = checkpoint.new_network(record, pretrained=not init)
         if init:
             checkpoint.start_from(init, model)

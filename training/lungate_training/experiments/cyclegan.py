@@ -45,7 +45,7 @@ def run(experiment: Experiment) -> Iterator[Table]:
             gan = experiment.train(recipe, name, films=real)
             folder = experiment.out / "synthetic" / name
             shown |= _examples(synthesise(gan.folder, real, gan.segmenter, folder))
-            films = load_synthetic(folder, real)
+            films, _ = load_synthetic(folder, real)
             made += films
             apart.append(
                 [design, " and ".join(pair), f"{paper:.3f}", *_separability(experiment, name, pair, films, tested)]

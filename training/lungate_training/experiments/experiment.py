@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from lungate.errors import LungateError
-from lungate_training.data.duplicates import training_films
 from lungate_training.data.films import Film
-from lungate_training.data.training_set import TrainingSet
+from lungate_training.data.training_set import TrainingSet, training_films
 from lungate_training.engine import trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.selection import training_set

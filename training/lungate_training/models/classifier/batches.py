@@ -25,15 +25,15 @@ class ClassifierSampler(Sampler):
         if len(set(learned.values())) < 2:
             raise LungateError(f"a classifier needs two classes, and has only {'+'.join(learned)} to learn")
         needed = set(learned)
-        data = data.keep(lambda film: film.label in learned)
+        data = data.keep(lambda film: film.label in learned, otherwise="the class is not in model.learns")
         if config.blind_to_lookalikes and len(learned) - len(lookalikes) > 1:
             needed -= set(lookalikes)
-            data = data.keep(lambda film: film.label not in lookalikes)
+            data = data.keep(lambda film: film.label not in lookalikes, otherwise="the model is to see no lookalike")
         if missing := needed - {film.label for film in data.films}:
             raise LungateError(f"no training film is of the class {', '.join(sorted(missing))}: see model.learns")
         if config.within_sources:
             sources = contrasting_sources(data.films)
-            data = data.keep(lambda film: film.source in sources)
+            data = data.keep(lambda film: film.source in sources, otherwise="the source has only one class to learn")
         if unlearned := set(learned) - set(lookalikes) - {film.label for film in data.films}:
             raise LungateError(
                 f"no source has {', '.join(sorted(unlearned))} beside another class, so a model could only learn to "

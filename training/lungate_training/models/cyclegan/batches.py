@@ -19,7 +19,7 @@ def to_full_range(pixels: Array) -> Array:
 class CycleganSampler(Sampler):
     @staticmethod
     def select(config: CycleganConfig, data: TrainingSet) -> TrainingSet:
-        data = data.keep(lambda film: film.label in config.pair)
+        data = data.keep(lambda film: film.label in config.pair, otherwise="the class is not in model.pair")
         if len({film.label for film in data.films}) < 2:
             raise LungateError(f"the training split lacks two classes {' and '.join(config.pair)}: see model.pair")
         return data

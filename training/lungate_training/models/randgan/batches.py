@@ -13,14 +13,14 @@ from lungate_training.models.randgan.config import RandganConfig
 class RandganSampler(Sampler):
     @staticmethod
     def select(config: RandganConfig, data: TrainingSet) -> TrainingSet:
-        data = data.keep(lambda film: film.label == config.label)
+        data = data.keep(lambda film: film.label == config.label, otherwise="the class is not model.label")
         if not data.films:
             raise LungateError(
                 f"the training split has no {config.label} film: name a class with --set model.label=..."
             )
         if all(film.child for film in data.films):
             return data
-        return data.keep(lambda film: not film.child)
+        return data.keep(lambda film: not film.child, otherwise="the patient is a child")
 
     def __init__(self, config: RandganConfig, data: TrainingSet) -> None:
         self.images = np.stack(list(ModelInputs(data.films, config.input, data.segmenter)))

@@ -33,7 +33,10 @@ class SegmenterSampler(Sampler):
     def select(config: SegmenterConfig, data: TrainingSet) -> TrainingSet:
         if not any(film.mask for film in data.films):
             raise LungateError("a segmenter needs lung masks, and no training film has one in a 'mask' column")
-        return replace(data, not_frontal=[film for film in data.not_frontal if film.label not in config.unseen_kinds])
+        others = replace(data, films=data.not_frontal).keep(
+            lambda film: film.label not in config.unseen_kinds, otherwise="the kind is in model.unseen_kinds"
+        )
+        return replace(data, not_frontal=others.films, left_out=others.left_out)
 
     def __init__(self, config: SegmenterConfig, data: TrainingSet) -> None:
         self.input, self.films, self.not_frontal = config.input, data.films, data.not_frontal
