@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 from PIL import Image
 
+from lungate.errors import LungateError
 from lungate_training.commands import train
 from lungate_training.data.films import load_films
 from lungate_training.engine import checkpoint
@@ -59,3 +60,17 @@ def test_fingerprints_are_of_the_films_that_a_run_and_its_start_learned_from(fol
     more = write(folder, "normal8.png,normal,far,train", "pneumonia8.png,pneumonia,far,train")
     second = run("mobilenet", more, tmp_path / "second", "sources=far", options=["--init", tmp_path / "first"])
     assert set(second.fingerprints) == {film.fingerprint for film in load_films(more)}
+
+
+@pytest.mark.parametrize(("label", "why"), [("Pending", "is no diagnosis"), ("pnuemonia", "looks like a misspelling")])
+def test_a_stray_label_does_not_become_a_class(folder, tmp_path, label, why):
+    manifest = write(folder, *(f"covid{at}.png,{label},home,train" for at in range(6)))
+    with pytest.raises(LungateError, match=rf"'{label.lower()}' \(first on line 14\) {why}"):
+        run("mobilenet", manifest, tmp_path)
+    assert run("mobilenet", manifest, tmp_path, "classes=Normal,pneumonia").classes == ("normal", "pneumonia")
+    assert left_out(tmp_path) == {f"line {line}": "the label is not in classes" for line in range(14, 20)}
+
+
+def test_a_new_disease_needs_only_its_label(folder, tmp_path):
+    manifest = write(folder, *(f"covid{at}.png,mpox,home,train" for at in range(6)))
+    assert run("mobilenet", manifest, tmp_path).outputs["logits"].labels == ("mpox", "normal", "pneumonia")

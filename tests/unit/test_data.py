@@ -16,6 +16,7 @@ from lungate.imaging.fingerprints import fingerprint
 from lungate_training.data.cache import cache_folder
 from lungate_training.data.contrasts import RULED_OUT, contrasting_sources, log_priors
 from lungate_training.data.films import load_films, split_of
+from lungate_training.data.labels import stray_labels
 from lungate_training.data.rows import DataError, findings_in, read_rows
 from lungate_training.data.training_set import training_films
 from tests.kit import forms, phantoms
@@ -185,3 +186,21 @@ def test_only_contrasts_inside_a_source_are_learned(folder):
     priors = log_priors(films[5:], np.eye(3)[[1] * 90 + [2] * 90])
     assert (priors[:, 0] == RULED_OUT).all()
     assert np.exp(priors[0, 1:]) == pytest.approx([92.5 / 95, 2.5 / 95])  # the view already gives the label away
+
+
+def strays_beside(folder, label, patients):
+    one = load_films(manifest(folder, CLEAN))[0]
+    labels = ["covid", "normal", "typical", "grade_1", "influenza_a"] * 60 + [label] * patients
+    return stray_labels([replace(one, label=label, patient=str(at)) for at, label in enumerate(labels)])
+
+
+@pytest.mark.parametrize("label", ["pcr_pending", "tbd", "test", "covd", "covdi", "covid?", "nromal", "normals"])
+def test_placeholders_and_misspellings_are_stray_however_common(folder, label):
+    (problem,) = strays_beside(folder, label, 50)
+    assert problem.startswith(repr(label))
+
+
+@pytest.mark.parametrize("label", ["mpox", "tb", "abnormal", "non_covid", "atypical", "grade_2", "influenza_b"])
+def test_other_labels_are_stray_only_when_very_rare(folder, label):
+    assert strays_beside(folder, label, 5) == []
+    assert "too few training patients" in strays_beside(folder, label, 4)[0]

@@ -7,9 +7,9 @@ import click
 
 from lungate.commands.options import EXISTING, data_option
 from lungate_training.data.films import load_films
-from lungate_training.engine import trainer
+from lungate_training.engine import runs, trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
-from lungate_training.engine.selection import training_set, with_not_frontal, with_synthetic
+from lungate_training.engine.selection import check_classes, training_set, with_not_frontal, with_synthetic
 from lungate_training.models.registry import make_recipe, recipes
 from lungate_training.models.segmenter.config import SegmenterConfig
 
@@ -74,6 +74,8 @@ def command(
     with accelerator.main_process_first():
         films = load_films(data)
         selected = training_set(recipe, films, open_segmenter(segmenter or usual_segmenter(recipe, out.parent)))
+        if not runs.has_begun(out):  # its classes are settled, and a change of them is refused anyway
+            check_classes(recipe, selected)
         if synthetic:
             selected = with_synthetic(selected, synthetic)
         if not_frontal and isinstance(recipe.model, SegmenterConfig):

@@ -5,8 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from lungate.errors import LungateError
+from lungate.releases.model import Role
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.inputs import Segmenter
+from lungate_training.data.labels import stray_labels
+from lungate_training.data.rows import class_name
 from lungate_training.data.synthetic import load_synthetic
 from lungate_training.data.training_set import TrainingSet, training_split
 from lungate_training.models.recipe import Recipe
@@ -20,12 +23,27 @@ def training_set(recipe: Recipe, films: Sequence[Film], segmenter: Segmenter) ->
     data = data.keep(
         lambda film: film.source not in recipe.without_sources, otherwise="the source is in without_sources"
     )
+    if recipe.classes:
+        named = set(map(class_name, recipe.classes))
+        data = data.keep(lambda film: film.label in named, otherwise="the label is not in classes")
+        if missing := named - {film.label for film in data.films}:
+            raise LungateError(f"no training film is of the class {', '.join(sorted(missing))}: see classes")
     data = replace(data, classes=tuple(sorted({film.label for film in data.films})))
     if recipe.sources:
         data = data.keep(lambda film: film.source in recipe.sources, otherwise="the source is not in sources")
     if not data.films:
         raise LungateError("the data has no film in the training split")
     return data
+
+
+def check_classes(recipe: Recipe, data: TrainingSet) -> None:
+    """Refuse to make a class of a label that nobody meant as one."""
+    has_classes = any(output.role == Role.CLASS_LOGITS for output in recipe.model.outputs(data.classes).values())
+    if has_classes and not recipe.classes and (problems := stray_labels(data.films)):
+        raise LungateError(
+            f"the label {'; '.join(problems)}. Correct those rows, or name the labels that are classes with "
+            "--set classes=A,B: films with any other are then left out."
+        )
 
 
 def with_synthetic(data: TrainingSet, folder: Path) -> TrainingSet:

@@ -11,6 +11,7 @@ import numpy as np
 
 from lungate.errors import LungateError
 from lungate_training.data.films import Film
+from lungate_training.data.labels import stray_labels
 from lungate_training.data.training_set import TrainingSet, training_films
 from lungate_training.engine import trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
@@ -39,6 +40,8 @@ class Experiment:
         for split in ("train", "test"):
             if missing := set(CLASSES) - {film.label for film in self.split(split)}:
                 raise LungateError(f"the papers need {', '.join(sorted(missing))} films in the {split} split")
+        if problems := stray_labels(self.training):
+            raise LungateError(f"the label {'; '.join(problems)}. Correct those rows, or take them out.")
 
     def split(self, *names: str) -> list[Film]:
         """The three classes' films, of the sources that may be learned from."""
