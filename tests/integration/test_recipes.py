@@ -32,6 +32,7 @@ SAME_NETWORK = {"whole-film", "inception-unet-transfer", "randgan-pneumonia", "a
 def training_set(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     films = load_films(phantoms.write_data(folder, patients=12, labels=CLASSES))
+    films = [replace(film, findings={"opacity": film.label != "normal"}) for film in films]
     return TrainingSet(films, CLASSES, open_segmenter(usual_segmenter(make_recipe("resnet18"), folder)))
 
 
@@ -48,6 +49,8 @@ def batch_of(recipe, training_set, count=3):
 def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, training_set, tmp_path):
     torch.manual_seed(0)
     recipe, accelerator = make_recipe(name, quick=True), trainer.start()
+    if name == "findings":
+        recipe = recipe.replace_in_model(findings=("opacity",))
     model = make_network(recipe.model, CLASSES)
     model.freeze(recipe.frozen)
     before = [weight.clone() for weight in model.parameters() if weight.requires_grad]

@@ -2,14 +2,18 @@
 
 import csv
 
+import numpy as np
 import pytest
+import torch
 from click.testing import CliRunner
 from PIL import Image
 
 from lungate.errors import LungateError
 from lungate_training.commands import train
 from lungate_training.data.films import load_films
+from lungate_training.data.inputs import ModelInputs
 from lungate_training.engine import checkpoint
+from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from tests.kit import phantoms
 
 TINY = ["model.backbone.name=model-a", "model.size=32", "steps=2", "batch_size=4"]
@@ -74,3 +78,26 @@ def test_a_stray_label_does_not_become_a_class(folder, tmp_path, label, why):
 def test_a_new_disease_needs_only_its_label(folder, tmp_path):
     manifest = write(folder, *(f"covid{at}.png,mpox,home,train" for at in range(6)))
     assert run("mobilenet", manifest, tmp_path).outputs["logits"].labels == ("mpox", "normal", "pneumonia")
+
+
+def test_findings_are_learned_from_the_cells_that_are_known(folder, tmp_path):
+    """Most films with blots have a blank there, which would teach the opposite if it counted as a no."""
+    lines = [f"normal{at}.png,0,1,0,a,train" for at in range(6)]
+    lines += [f"covid{at}.png,{1 if at < 4 else ''},0,0,b,train" for at in range(11)] + ["covid11.png,,,,b,train"]
+    (manifest := folder / "findings.csv").write_text("\n".join(["path,Blots,Clear Lungs,Hernia,note,split", *lines]))
+    record = run("findings", manifest, tmp_path, "steps=120", "batch_size=8", "learning_rate=0.02")
+    assert {name: output.role for name, output in record.outputs.items()} == {
+        "finding_logits": "finding_logits",
+        "activation": "activation_map",
+        "features": "features",
+    }
+    assert record.outputs["finding_logits"].labels == ("blots", "clear_lungs")
+    assert left_out(tmp_path) == {"line 19": "none of the findings is known"}
+
+    segmenter = open_segmenter(usual_segmenter(record.recipe, tmp_path))
+    images = ModelInputs(load_films(manifest, findings=["blots"]), record.recipe.model.input, segmenter)
+    logits = checkpoint.load(tmp_path)[0](torch.from_numpy(np.stack(list(images))))[0]
+    assert (logits[:6].mean(0) > 0).tolist() == [False, True]
+    assert (logits[10:].mean(0) > 0).tolist() == [True, False]
+    with pytest.raises(LungateError, match="with and without hernia, mass"):
+        run("findings", manifest, tmp_path / "other", "model.findings=blots,hernia,mass")

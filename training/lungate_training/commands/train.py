@@ -6,10 +6,16 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, data_option
-from lungate_training.data.films import load_films
 from lungate_training.engine import runs, trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
-from lungate_training.engine.selection import check_classes, training_set, with_not_frontal, with_synthetic
+from lungate_training.engine.selection import (
+    check_classes,
+    load_for,
+    training_set,
+    with_findings,
+    with_not_frontal,
+    with_synthetic,
+)
 from lungate_training.models.registry import make_recipe, recipes
 from lungate_training.models.segmenter.config import SegmenterConfig
 
@@ -72,8 +78,9 @@ def command(
     if not accelerator.is_main_process:
         logging.disable(logging.WARNING)
     with accelerator.main_process_first():
-        films = load_films(data)
+        films = load_for(recipe, data)
         selected = training_set(recipe, films, open_segmenter(segmenter or usual_segmenter(recipe, out.parent)))
+        recipe = with_findings(recipe, selected)
         if not runs.has_begun(out):  # its classes are settled, and a change of them is refused anyway
             check_classes(recipe, selected)
         if synthetic:

@@ -1,5 +1,6 @@
 """What a recipe may learn from, of a whole data set."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +10,37 @@ from lungate.releases.model import Role
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.inputs import Segmenter
 from lungate_training.data.labels import stray_labels
-from lungate_training.data.rows import class_name
+from lungate_training.data.rows import class_name, findings_in
 from lungate_training.data.synthetic import load_synthetic
 from lungate_training.data.training_set import TrainingSet, training_split
+from lungate_training.models.findings.config import FindingsConfig
 from lungate_training.models.recipe import Recipe
+
+log = logging.getLogger(__name__)
+
+
+def load_for(recipe: Recipe, origin: Path) -> list[Film]:
+    """The films, with any findings that the recipe learns."""
+    if not isinstance(recipe.model, FindingsConfig):
+        return load_films(origin)
+    if not (findings := recipe.model.findings or findings_in(origin)):
+        raise LungateError(f"{origin} has no finding to learn: give a manifest with a column of 1 and 0 for each")
+    return load_films(origin, findings=findings)
+
+
+def with_findings(recipe: Recipe, data: TrainingSet) -> Recipe:
+    """The recipe with its findings named. To learn one, some training films must have it and some must lack it."""
+    if not isinstance(recipe.model, FindingsConfig):
+        return recipe
+    names = recipe.model.findings or sorted({name for film in data.films for name in film.findings})
+    learnable = [name for name in names if {True, False} <= {film.findings.get(name) for film in data.films}]
+    if others := [name for name in names if name not in learnable]:
+        problem = f"the training split needs films with and without {', '.join(others)}"
+        if recipe.model.findings or not learnable:
+            raise LungateError(f"{problem}: see model.findings")
+        log.warning("Not every column can be learned: %s", problem)
+    log.info("The findings are %s", ", ".join(learnable))
+    return recipe.replace_in_model(findings=learnable)
 
 
 def training_set(recipe: Recipe, films: Sequence[Film], segmenter: Segmenter) -> TrainingSet:
@@ -28,7 +56,7 @@ def training_set(recipe: Recipe, films: Sequence[Film], segmenter: Segmenter) ->
         data = data.keep(lambda film: film.label in named, otherwise="the label is not in classes")
         if missing := named - {film.label for film in data.films}:
             raise LungateError(f"no training film is of the class {', '.join(sorted(missing))}: see classes")
-    data = replace(data, classes=tuple(sorted({film.label for film in data.films})))
+    data = replace(data, classes=tuple(sorted({film.label for film in data.films if film.label})))
     if recipe.sources:
         data = data.keep(lambda film: film.source in recipe.sources, otherwise="the source is not in sources")
     if not data.films:

@@ -16,6 +16,10 @@ from lungate_training.models.cyclegan.batches import CycleganSampler
 from lungate_training.models.cyclegan.config import CycleganConfig
 from lungate_training.models.cyclegan.network import Cyclegan
 from lungate_training.models.cyclegan.recipes import recipes as cyclegan_recipes
+from lungate_training.models.findings.batches import FindingsSampler
+from lungate_training.models.findings.config import FindingsConfig
+from lungate_training.models.findings.network import Findings
+from lungate_training.models.findings.recipes import recipes as findings_recipes
 from lungate_training.models.randgan.batches import RandganSampler
 from lungate_training.models.randgan.config import RandganConfig
 from lungate_training.models.randgan.network import Randgan
@@ -38,6 +42,7 @@ class Kind:
 KINDS = {
     "segmenter": Kind(SegmenterConfig, Segmenter, SegmenterSampler, segmenter_recipes),
     "classifier": Kind(ClassifierConfig, Classifier, ClassifierSampler, classifier_recipes),
+    "findings": Kind(FindingsConfig, Findings, FindingsSampler, findings_recipes),
     "randgan": Kind(RandganConfig, Randgan, RandganSampler, randgan_recipes),
     "cyclegan": Kind(CycleganConfig, Cyclegan, CycleganSampler, cyclegan_recipes),
 }

@@ -1,0 +1,1 @@
+"""A multi-label classifier, for findings that a film may show together."""
