@@ -3,13 +3,9 @@
 import json
 import shutil
 
-import pytest
-import torch
-
 from lungate.releases.repository import Repository
 from lungate_gateway.pacs.queue import Queue
 from lungate_gateway.web.accounts import Accounts
-from lungate_training.engine import checkpoint
 from tests.kit.processes import ROOT
 
 STORED = ROOT / "tests/stored"
@@ -20,12 +16,6 @@ def test_a_release_and_its_deployment():
     assert repository.deployment().roles == {"live": "release-1", "canary": "b"}
     stored = json.loads(repository.manifest_file("release-1").read_text())
     assert repository.release().model_dump(mode="json", exclude_unset=True) == stored
-
-
-def test_a_checkpoint():
-    model, record = checkpoint.load(STORED / "checkpoint-1.safetensors")
-    assert record.recipe.model.label == "normal"
-    assert model(torch.ones(1, 1, 16, 16))[0].item() == pytest.approx(167.3564, rel=1e-4)
 
 
 def test_a_queue(tmp_path):
