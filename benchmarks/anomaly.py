@@ -10,6 +10,7 @@ import torch
 
 from lungate.commands.options import EXISTING, data_option
 from lungate.inference.local import Session
+from lungate.releases.model import Role, with_role
 from lungate.releases.repository import locate
 from lungate_training.data.films import load_films
 from lungate_training.data.inputs import ModelInputs
@@ -54,7 +55,7 @@ def main(data, runs, negatives, split):
             flush=True,
         )
     repository, release = locate(None, None)
-    sessions = [Session(repository.model_file(model)) for model in release.models.randgans.values()]
+    sessions = [Session(repository.model_file(model)) for model in with_role(release.models, Role.ANOMALY_SCORE)]
     served = np.median(
         timeit.repeat(lambda: [session(images[0].numpy()) for session in sessions], number=1, repeat=100)
     )

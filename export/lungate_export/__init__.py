@@ -1,1 +1,1 @@
-"""From checkpoints to releases, and the upkeep of a repository. Only `graphs` and `building` need PyTorch."""
+"""From trained models to releases, and the commands that keep a repository. Only checkpoints need PyTorch."""

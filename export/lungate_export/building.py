@@ -1,141 +1,98 @@
-"""Checkpoints to a release, in a scratch repository."""
+"""From an ensemble and labelled films to a release, in a scratch repository."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
 
-from lungate.errors import LungateError
 from lungate.inference.local import LocalBackend
-from lungate.releases.manifest import ModelFile, Models, Release
-from lungate.releases.model import Reads
+from lungate.pipeline.networks import Networks
+from lungate.pipeline.preprocess import model_input
+from lungate.releases.manifest import Release
+from lungate.releases.model import ModelFile, Role
 from lungate.releases.publishing import stage
 from lungate.releases.repository import Repository
-from lungate_export.fitting.anomaly import fit_anomaly
-from lungate_export.fitting.assembly import assemble
-from lungate_export.fitting.classes import Goal
-from lungate_export.onnx.from_pytorch import check_parity, to_onnx
-from lungate_training.data.films import Film
-from lungate_training.data.inputs import ModelInputs
-from lungate_training.engine import checkpoint
-from lungate_training.engine.segmenters import open_segmenter
-from lungate_training.evaluation.cases import check_labels, screen_films
-from lungate_training.models.classifier.config import ClassifierConfig
-from lungate_training.models.randgan.config import RandganConfig
+from lungate_export.ensemble import Ensemble
+from lungate_export.fitting.anomaly import fit_anomaly, known_films
+from lungate_export.fitting.assembly import Draft, assemble
+from lungate_export.fitting.goal import Goal
+from lungate_training.data.films import Film, count
+from lungate_training.evaluation.cases import screen_films
+from lungate_training.evaluation.labels import check_labels
+from lungate_training.evaluation.selection import Selection, leave_out
 
 log = logging.getLogger(__name__)
+
 _PARITY_FILMS = 16
-_CLOUD_FILMS = 1000  # of each class
+_LEAST_PATIENTS = 3  # on either side. A release says so if it had only a few
 
 
-@dataclass(frozen=True)
-class Run:
-    path: Path
-    record: checkpoint.Record
+def usable_films(ensemble: Ensemble, films: Sequence[Film]) -> list[Film]:
+    """Sources kept from the classifiers are kept from the calibration too, and the test split from everything."""
+    left_out = {source for model in ensemble.new if model.entry.is_classifier for source in model.without_sources}
+    return [film for film in films if film.source not in left_out and film.split != "test"]
 
 
-class Ensemble:
-    """Runs that belong together. `base` lends what they lack, and with `join` its classifiers stay too."""
-
-    def __init__(
-        self, paths: Sequence[Path], target: str, base: Callable[[], tuple[Repository, Release]], *, join: bool = False
-    ) -> None:
-        runs = [Run(path, checkpoint.read_record(path)) for path in paths]
-        segmenters, self.classifiers, self.randgans, cyclegans = (
-            [run for run in runs if run.record.recipe.model.kind == kind]
-            for kind in ("segmenter", "classifier", "randgan", "cyclegan")
-        )
-        if cyclegans:
-            raise LungateError(
-                f"{cyclegans[0].path} is a CycleGAN, which is for `lungate synthesise` and is not served"
-            )
-        if len(segmenters) > 1 or not (self.classifiers or join):
-            raise LungateError("a release needs at most one segmenter, and classifiers: name some, or use --join")
-        self.base, self.target, self.join = base, target, join
-        self.classes = self.borrowed.classes if join else self.classifiers[0].record.classes
-        self.segmenter = segmenters[0] if segmenters else None
-        self.segmenter_file = segmenters[0].path if segmenters else self.borrowed_file(self.borrowed.segmenter)
-        for run in self.classifiers + self.randgans:
-            if run.record.recipe.crops and run.record.segmenter_checksum != checkpoint.checksum_of(self.segmenter_file):
-                raise LungateError(f"{run.path} learned from another segmenter's lungs than {self.segmenter_file}")
-        for run in self.classifiers:
-            if run.record.classes != self.classes:
-                raise LungateError(
-                    f"the classes of {run.path} are not the other classifiers': {', '.join(self.classes)}"
-                )
-        if target not in self.classes:
-            raise LungateError(
-                f"the classes are {', '.join(self.classes)}: name the one to screen for with --target-class"
-            )
-        self.labels = [
-            model.label for run in self.randgans if isinstance(model := run.record.recipe.model, RandganConfig)
-        ]
-        if target in (self.labels or self.borrowed.randgans) or len(set(self.labels)) < len(self.labels):
-            raise LungateError(f"each RANDGAN must learn a class of its own, and none may learn {target}")
-
-    @property
-    def borrowed(self) -> Models:
-        return self.base()[1].models
-
-    def borrowed_file(self, model: ModelFile) -> Path:
-        return self.base()[0].verified(model)
-
-    @property
-    def lookalike(self) -> str:
-        if not self.classifiers:
-            return self.base()[1].lookalike
-        config = self.classifiers[0].record.recipe.model
-        assert isinstance(config, ClassifierConfig)
-        return config.lookalikes_among(self.classes).get(self.target, "")
-
-    def usable(self, films: Sequence[Film]) -> list[Film]:
-        """Sources kept from the classifiers are kept from the calibration too, and the test split from everything."""
-        left_out = {source for run in self.classifiers for source in run.record.recipe.without_sources}
-        return [film for film in films if film.source not in left_out and film.split != "test"]
+def validation_films(models: Sequence[ModelFile], films: Sequence[Film]) -> Selection:
+    learned = [model.fingerprints for model in models if model.is_classifier]
+    return leave_out(films, learned, ["validation"], "the validation split")
 
 
-def export_models(ensemble: Ensemble, films: Sequence[Film], scratch: Repository) -> Models:
+def stage_models(ensemble: Ensemble, lender: Repository, films: Sequence[Film], scratch: Repository) -> Networks:
+    """Put every graph in `scratch`, and prove each new one on real films."""
+    staged: list[ModelFile] = []
+
+    def add(model: ModelFile, graph: bytes) -> None:
+        name, copy = model.name, 1
+        while any(other.name == name for other in staged):
+            copy += 1
+            name = f"{model.name}_{copy}"
+        staged.append(stage(scratch, model.model_copy(update={"name": name}), graph))
+
+    for model in ensemble.borrowed:
+        add(model, lender.verified(model).read_bytes())
+    training = [film for film in films if film.split == "train" and film.fingerprint]
+    for new in ensemble.new:
+        log.info("Exporting %s", new.path)
+        entry = new.entry
+        if new.trained_on_data:
+            fingerprints = tuple(sorted({film.fingerprint for film in training}))
+            entry = entry.model_copy(update={"films": count(training), "fingerprints": fingerprints})
+        add(entry, new.make_graph())
+
+    networks = Networks.open(LocalBackend(), scratch, staged)
     samples = sorted((film for film in films if not film.refusal), key=lambda film: film.digest)[:_PARITY_FILMS]
-    names: list[str] = []
-
-    def export(run: Run) -> ModelFile:
-        log.info("Exporting %s", run.path)
-        model, config = checkpoint.load(run.path)[0], run.record.recipe.model
-        names.append(name := run.record.recipe.name.replace("-", "_"))
-        name += f"_{names.count(name)}" * (names.count(name) > 1)
-        reads: Reads = getattr(config, "reads", "lungs")
-        blank = ModelFile(name=name, version=1, sha256="", size=config.size, reads=reads, films=run.record.films)
-        staged = stage(scratch, blank, to_onnx(model, config.size).SerializeToString())
-        images = list(ModelInputs(samples, config.input, open_segmenter(ensemble.segmenter_file)))
-        check_parity(name, model, scratch.model_file(staged), np.stack(images))
-        return staged
-
-    def borrow(model: ModelFile) -> ModelFile:
-        names.append(model.name)
-        return stage(scratch, model, ensemble.borrowed_file(model).read_bytes())
-
-    borrowed = (
-        {} if ensemble.randgans else {label: borrow(model) for label, model in ensemble.borrowed.randgans.items()}
-    )
-    kept = tuple(map(borrow, ensemble.borrowed.classifiers)) if ensemble.join else ()
-    return Models(
-        classes=ensemble.classes,
-        segmenter=export(ensemble.segmenter) if ensemble.segmenter else borrow(ensemble.borrowed.segmenter),
-        classifiers=(*kept, *map(export, ensemble.classifiers)),
-        randgans=borrowed or dict(sorted(zip(ensemble.labels, map(export, ensemble.randgans), strict=True))),
-    )
+    images = [film.image(networks.image_sizes) for film in samples]
+    lungs = [networks.segment(image)[0] for image in images]
+    for new, model in zip(ensemble.new, staged[len(ensemble.borrowed) :], strict=True):
+        if new.check_graph and images:
+            inputs = [model_input(model.input, *pair) for pair in zip(images, lungs, strict=True)]
+            new.check_graph(scratch.model_file(model), np.stack(inputs))
+    return networks
 
 
-def fit_release(name: str, models: Models, films: Sequence[Film], scratch: Repository, goal: Goal) -> Release:
-    check_labels(films, goal.classes, goal.target)
-    runner, known = LocalBackend().open(scratch.graphs(models.files)), []
-    for label in models.randgans:
-        of_class = sorted((f for f in films if f.split == "train" and f.label == label), key=lambda film: film.digest)
-        known += ([film for film in of_class if not film.child] or of_class)[:_CLOUD_FILMS]
-    log.info("Calibrating")
-    validation = screen_films([film for film in films if film.split == "validation"], runner, models)
-    adults = [case for case in validation.cases if not case.film.child]
-    anomaly = fit_anomaly(models, goal.target, screen_films(known, runner, models).cases, adults)
-    return assemble(name, models, anomaly, validation, goal, least=3)
+def fit_release(name: str, ensemble: Ensemble, networks: Networks, films: Sequence[Film], goal: Goal) -> Release:
+    if goal.target:
+        check_labels(films, goal.classes, goal.target)
+    selection = validation_films(networks.models, films)
+    log.info("Calibrating on %s. %s", selection.description, selection.sentence)
+    validation = screen_films(selection.films, networks)
+
+    joined, unchanged, known = ensemble.joined, ensemble.unchanged, list[Film]()
+    anomaly_changed = any(Role.ANOMALY_SCORE in model.entry.roles for model in ensemble.new)
+    keeps_base = joined is not None and set(unchanged) == set(joined.calibrations) and not anomaly_changed
+    if joined and keeps_base:
+        anomaly = joined.heads.anomaly
+    else:
+        known = known_films(networks.models, films)
+        anomaly = fit_anomaly(networks.models, goal.target, screen_films(known, networks).cases, validation.cases)
+
+    draft = Draft(name, tuple(networks.models), anomaly, joined if unchanged else None, unchanged)
+    refit = [condition for condition in goal.conditions if condition not in unchanged]
+    release = assemble(draft, validation, goal, refit, least=_LEAST_PATIENTS)
+    if joined and keeps_base:  # it only gained findings, so all that a site had fitted still holds
+        return release.model_copy(update={"reference": joined.reference, "site_fitted": joined.site_fitted})
+    if release.fingerprints is None:
+        return release
+    fingerprints = {*release.fingerprints, *(film.fingerprint for film in known if film.fingerprint)}
+    return release.model_copy(update={"fingerprints": tuple(sorted(fingerprints))})

@@ -51,7 +51,7 @@ def test_the_report_on_mixed_sources(data, tmp_path):
     verdicts = {name: check["verdict"] for name, check in found["shortcuts"].items()}
     assert verdicts["source_alone"] == verdicts["shared_between_splits"] == "fail"
     assert found["shortcuts"]["shared_between_splits"]["near_duplicates"] == [["line 2", f"line {len(rows) + 1}"]]
-    assert found["all"]["films"] == len(rows) - 1
+    assert found["all"]["films"] == len(rows)
     assert found["all"]["confusion"]["positive"]["not_screened"] == found["not_screened_reasons"]["other_modality"] == 1
     assert found["all"]["auc"]["low"] < found["all"]["auc"]["value"] < found["all"]["auc"]["high"]
     assert set(found["by"]) == {"source", "view", "sex", "age_group"}
@@ -62,7 +62,7 @@ def test_the_report_on_mixed_sources(data, tmp_path):
 
 
 def test_a_site_refits_without_pytorch_and_too_few_positives_are_refused(data, tmp_path, pipeline):
-    adults = [row | {"source": "ours"} for row in films.rows(data, "all") if row["age_group"] != "child"]
+    adults = [row | {"source": "ours", "split": "train"} for row in films.rows(data) if row["age_group"] != "child"]
     sick, well = (
         [row for row in adults if row["label"] == "covid"],
         [row | {"label": "Negative"} for row in adults if row["label"] == "normal"],
@@ -77,16 +77,16 @@ def test_a_site_refits_without_pytorch_and_too_few_positives_are_refused(data, t
     assert (
         "does not know the label 'covd' (first on line 2)" in calibrate([sick[0] | {"label": "covd"}], ok=False).stderr
     )
-    done = calibrate(sick[:50] + well[:80])
+    done = calibrate(sick + well[:80])
     assert not re.search(r"\| +torch$", done.stderr, re.MULTILINE)
     assert "Cross-validated" in done.stdout
     ours = Repository(tmp_path / "site").release()
-    assert (ours.based_on, ours.calibration.prevalence, list(ours.calibration.films)) == (
+    assert (ours.based_on, ours.calibrations["covid"].prevalence, list(ours.calibrations["covid"].films)) == (
         pipeline.release.name,
         0.05,
         ["ours"],
     )
-    assert [model.sha256 for model in ours.models.files] == [model.sha256 for model in pipeline.release.models.files]
+    assert [model.sha256 for model in ours.models] == [model.sha256 for model in pipeline.release.models]
     assert "cannot tell COVID-19 from other pneumonia" in ours.limits[0]
 
 
@@ -102,4 +102,7 @@ def test_unseen_sources_are_measured_beside_a_control_and_seen_ones_refused(data
     assert found["positives"] + found["normals"] == 50  # test patients are all in the reported half
     assert found["auc"]["value"] > 0.8
     assert found["lungs_blanked_auc"]["low"] < found["lungs_blanked_auc"]["high"]
+    renamed = [row | {"split": "", "source": "far"} for row in films.rows(data, "train") if row["source"] == "nih_rsna"]
+    disguised = films.write_manifest(tmp_path / "disguised.csv", renamed[:5])
+    assert "not unseen" in lungate("evaluate", "--data", disguised, "--unseen", "far", ok=False).stderr
     assert "not unseen" in lungate("evaluate", "--data", manifest, "--unseen", "hannover", ok=False).stderr

@@ -115,8 +115,11 @@ def test_a_dropped_stream_frees_what_it_held(gateway, stub, film):
 
 def test_describe(client, pipeline):
     described = client.describe()
-    assert (described.name, described.threshold) == (pipeline.release.name, pipeline.release.calibration.threshold)
-    assert [model.sha256 for model in described.models] == [model.sha256 for model in pipeline.release.models.files]
+    assert (described.name, described.threshold) == (
+        pipeline.release.name,
+        pipeline.release.calibrations["covid"].threshold,
+    )
+    assert [model.sha256 for model in described.models] == [model.sha256 for model in pipeline.release.models]
 
 
 def test_health_and_probes(gateway):

@@ -16,19 +16,21 @@ from lungate.pipeline.screening import Pipeline
 from lungate.releases import triton_config
 from lungate.results.film import Request
 from lungate_export.optimise import plans
-from lungate_export.optimise.int8 import harm, quantise
+from lungate_export.optimise.agreement import shortfalls
+from lungate_export.optimise.int8 import quantise
+from lungate_gateway.grpc.describe import describe
 from lungate_training.data.films import load_films
-from lungate_training.evaluation.measure import measure
+from lungate_training.evaluation.cases import screen_films
 from tests.kit import films
 from tests.kit.needs import need
 from tests.kit.processes import lungate
 
 
 def test_int8_is_the_same_in_any_batch_and_cannot_overflow(site):
-    model, rng = site.release().models.classifiers[0], np.random.default_rng(0)
-    images = np.tanh(
-        selfcheck.phantom((1, model.size, model.size)) + rng.normal(0, 0.2, (4, 1, model.size, model.size))
-    ).astype(np.float32)
+    model, rng = site.release().models[1], np.random.default_rng(0)
+    images = np.tanh(selfcheck.phantom(model.input.shape) + rng.normal(0, 0.2, (4, *model.input.shape))).astype(
+        np.float32
+    )
     graph = quantise(site.model_file(model), list(images))
     session = onnxruntime.InferenceSession(graph)
     together = session.run(["logits"], {"image": images * np.float32([1, 1, 1, 9])[:, None, None, None]})[0]
@@ -38,7 +40,7 @@ def test_int8_is_the_same_in_any_batch_and_cannot_overflow(site):
     assert 2 * 255 * max(np.abs(each.astype(int)).max() for each in weights if each.dtype == np.int8) < 2**15
 
 
-def test_changed_decisions_and_a_lower_auc_count_as_harm(data, pipeline, tmp_path):
+def test_changed_decisions_and_a_lower_auc_are_shortfalls(data, pipeline, tmp_path):
     rows = films.rows(data, "validation")
     chosen = load_films(
         films.write_manifest(
@@ -47,13 +49,27 @@ def test_changed_decisions_and_a_lower_auc_count_as_harm(data, pipeline, tmp_pat
             + [row for row in rows if row["label"] != "covid"][:20],
         )
     )
-    flipped = pipeline.release.fusion.model_copy(update={"weights": -pipeline.release.fusion.weights})
-    good, bad = (
-        measure(each, chosen, "all")[0]
-        for each in (pipeline, replace(pipeline, release=pipeline.release.refitted("bad", fusion=flipped)))
+    fusion = pipeline.release.heads.classes.fusion
+    flipped = films.with_class_head(
+        pipeline.release, "bad", fusion=fusion.model_copy(update={"weights": -fusion.weights})
     )
-    assert list(harm(good, good)) == []
-    assert [fault.split()[0] for fault in harm(good, bad)] == ["only", "AUC"]
+    good, bad = (screen_films(chosen, each) for each in (pipeline, replace(pipeline, release=flipped)))
+    assert list(shortfalls(pipeline.release, good, good)) == []
+    assert [fault.split()[0] for fault in shortfalls(pipeline.release, good, bad)] == ["only", "AUC"]
+
+
+def test_a_gpu_release_prints_no_figures_but_its_own(data, site, tmp_path):
+    convert = ["export", "--gpu", "--repository", site.root]
+    printed = lungate(*convert, "--name", "unmeasured").stdout
+    assert "not measured at this precision" in printed
+    assert "auc" not in printed
+    assert not describe(site.release("unmeasured")).quality
+
+    rows = [row for row in films.rows(data, "validation") if row["age_group"] != "child"]
+    chosen = [row for label in ("covid", "normal") for row in [r for r in rows if r["label"] == label][:8]]
+    printed = lungate(*convert, "--name", "measured", "--data", films.write_manifest(tmp_path / "m.csv", chosen)).stdout
+    assert "Cross-validated on 16 films" in printed
+    assert site.release("measured").quality["films"] == 16
 
 
 @pytest.fixture
@@ -64,9 +80,9 @@ def gpu_site(site):
 
 def test_a_gpu_release_is_fp16_with_gpu_configs_and_the_same_answer(gpu_site, film, screen):
     release = gpu_site.release("gpu")
-    for half, full in zip(release.models.files, gpu_site.release().models.files, strict=True):
+    for half, full in zip(release.models, gpu_site.release().models, strict=True):
         assert gpu_site.model_file(half).stat().st_size < 0.6 * gpu_site.model_file(full).stat().st_size
-        found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom((1, half.size, half.size))))
+        found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom(half.input.shape)))
         assert max(selfcheck.difference(found[name], full.self_check[name]) for name in found) < 0.02
         assert "KIND_GPU" in (gpu_site.root / half.name / "config.pbtxt").read_text()
     scores = Pipeline.open(LocalBackend(), gpu_site, release).examine(decode(film), Request(film)).scores
@@ -80,7 +96,7 @@ def test_tensorrt_builds_every_graph_and_plans_are_keyed_and_checked(gpu_site, t
     import tensorrt_rtx_bindings as tensorrt
 
     gpu_site.manifest_file(gpu_site.release().name).unlink()
-    models, sources, build = gpu_site.release("gpu").models.files, {}, plans.build
+    models, sources, build = gpu_site.release("gpu").models, {}, plans.build
 
     def remember(module, graph, size):
         if graph not in sources.values():

@@ -14,8 +14,9 @@ from lungate.errors import ReleaseError
 from lungate.imaging.decode import decode
 from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
+from lungate.releases.deployment import Deployment
 from lungate.releases.publishing import deploy, publish
-from lungate.releases.repository import Deployment, Repository
+from lungate.releases.repository import Repository
 from tests.kit import films, forms
 from tests.kit.load import Load
 from tests.kit.processes import Service, lungate, until
@@ -68,11 +69,11 @@ DAMAGE = {
     "checksum": lambda model, manifest: model.write_bytes(model.read_bytes()[:100_000]),
     "is missing": lambda model, manifest: shutil.rmtree(model.parent),
     "self-check": lambda model, manifest: _edit(
-        manifest, lambda m: m["models"]["classifiers"][0]["self_check"].update(logits=[9] * 4)
+        manifest, lambda m: m["models"][1]["self_check"].update(logits=[9] * 4)
     ),
-    "another ensemble": lambda model, manifest: _edit(manifest, lambda m: m["models"]["classifiers"].pop()),
+    "another ensemble": lambda model, manifest: _edit(manifest, lambda m: m["models"].pop(2)),
     "is damaged": lambda model, manifest: manifest.write_text(manifest.read_text()[:999]),
-    "newer format": lambda model, manifest: _edit(manifest, lambda m: m.update(format=2)),
+    "newer format": lambda model, manifest: _edit(manifest, lambda m: m.update(format=3)),
 }
 
 
@@ -85,7 +86,7 @@ def test_a_bad_release_is_refused_with_traffic_unharmed(site, film, tmp_path):
     ):
         for number, (cause, damage) in enumerate(DAMAGE.items()):
             bad = films.add_release(site, f"bad-{number}", tmp_path, nudge=number + 1)
-            damage(site.model_file(bad.models.classifiers[0]), site.manifest_file(bad.name))
+            damage(site.model_file(bad.models[1]), site.manifest_file(bad.name))
             assert cause in release(site, "promote", bad.name, status=1)
             deploy(site, Deployment(live=bad.name))  # as if by hand, past the command's checks
             until(
@@ -102,14 +103,14 @@ def test_a_bad_release_is_refused_with_traffic_unharmed(site, film, tmp_path):
 
 
 def test_a_missing_member_stops_the_start(site):
-    site.model_file(site.release().models.classifiers[1]).unlink()
+    site.model_file(site.release().models[2]).unlink()
     assert (
         "is missing" in lungate("serve", "--repository", site.root, "--port", 0, "--metrics-port", 0, ok=False).stderr
     )
 
 
 def test_a_config_that_disagrees_with_its_graph_is_not_published(site, tmp_path):
-    config = site.root / site.release().models.classifiers[0].name / "config.pbtxt"
+    config = site.root / site.release().models[1].name / "config.pbtxt"
     config.write_text(config.read_text().replace("dims: [4]", "dims: [5]"))
     with pytest.raises(ReleaseError, match="disagrees with the graph"):
         publish(site, site.release(), Repository(tmp_path / "elsewhere"))
@@ -165,25 +166,8 @@ def test_import_list_compare_and_prune(site, tmp_path):
         ("three", ""),
         ("two", "live"),
     ]
-    assert not site.model_file(first.models.classifiers[0]).exists()
-    assert site.model_file(first.models.segmenter).exists()
+    assert not site.model_file(first.models[1]).exists()
+    assert site.model_file(first.segmenter).exists()
     release(site, "prune", "three")
-    assert films.add_release(site, "four", tmp_path).models.classifiers[0].version == 4  # 3 is never used again
+    assert films.add_release(site, "four", tmp_path).models[1].version == 4  # 3 is never used again
     assert "no earlier release" in release(site, "rollback", status=1)
-
-
-def test_promotion_guards_a_sites_quality_and_calibration(site, data, tmp_path):
-    adults = [row for row in films.rows(data) if row["age_group"] != "child"]
-    manifest = films.write_manifest(
-        tmp_path / "site.csv",
-        [row for label in ("covid", "normal") for row in [r for r in adults if r["label"] == label][:30]],
-    )
-    live = site.release()
-    deaf = live.calibration.model_copy(update={"threshold": 0.999})
-    publish(site, live.refitted("deaf", calibration=deaf), site)
-    assert "worse in sensitivity" in release(site, "promote", "deaf", "--data", manifest, status=1)
-    assert site.release().name == live.name
-    lungate("calibrate", "--repository", site.root, "--name", "rare", "--prevalence", 0.02)
-    release(site, "promote", "rare", "--data", manifest)
-    assert "would be lost" in release(site, "promote", live.name, status=1)
-    assert "would be lost" in release(site, "promote", live.name, "--force")

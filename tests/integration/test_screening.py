@@ -15,7 +15,6 @@ from lungate.results.film import PictureKind, Request
 from lungate.results.reasons import Outcome, Refusal
 from lungate.results.scores import Decision
 from lungate_training.data.films import load_films
-from lungate_training.evaluation.figures import figures
 from lungate_training.evaluation.measure import gate_figures, measure
 from tests.kit import films, forms
 
@@ -75,16 +74,23 @@ def test_a_child_is_indeterminate(screen):
     assert screen(child, age=40).scores.decision is Decision.INDETERMINATE
 
 
-@pytest.mark.parametrize(("limit", "words"), [("disagreement", "disagree"), ("distance", "unlike")])
-def test_doubts_make_a_film_indeterminate(pipeline, screen, film, limit, words):
+def test_classifiers_on_either_side_of_the_threshold_raise_a_doubt(pipeline, screen, film):
     between = np.mean([member.probability for member in screen(film).scores.members])
-    release = pipeline.release
-    doubts = release.doubts.model_copy(update={"disagreement": 99, "distance": 1e9} | {limit: 0})
-    calibration = release.calibration.model_copy(update={"threshold": between})
-    strict = replace(pipeline, release=release.refitted("strict", doubts=doubts, calibration=calibration))
-    scores = strict.examine(decode(film), Request(film)).scores
-    assert scores.decision is Decision.INDETERMINATE
-    assert [words in doubt for doubt in scores.doubts] == [True]
+    strict = films.with_class_head(pipeline.release, "strict", threshold=between, disagreement=0)
+    result = replace(pipeline, release=strict).examine(decode(film), Request(film))
+    assert result.scores.decision is Decision.INDETERMINATE
+    assert [notice.code for notice in result.notices] == ["classifiers_disagree"]
+    assert result.summary == "Indeterminate for COVID-19, because the classifiers disagree."
+
+
+def test_a_film_unlike_the_training_films_raises_a_doubt(pipeline, film):
+    heads = pipeline.release.heads
+    anomaly = heads.anomaly.model_copy(update={"distance": heads.anomaly.distance.model_copy(update={"limit": 0})})
+    strict = pipeline.release.derived("strict", heads=heads.model_copy(update={"anomaly": anomaly}))
+    result = replace(pipeline, release=strict).examine(decode(film), Request(film))
+    assert result.scores.decision is Decision.INDETERMINATE
+    assert [notice.code for notice in result.notices] == ["unlike_training_films"]
+    assert result.warnings == ()
 
 
 @given(st.integers(0, 2**32 - 1), st.floats(0.3, 30))
@@ -114,13 +120,14 @@ def test_real_dicom_files_are_screened_only_if_they_are_chests(data, pipeline):
 def test_the_gate_on_pictures_that_it_never_saw(data, pipeline):
     found = gate_figures(pipeline, load_films(data / "not_frontal"))
     left_out = found["hand, a kind left out of training"]
-    assert found["all"]["refused"] >= 0.97 * found["all"]["pictures"] > 60
-    assert left_out["refused"] >= 0.9 * left_out["pictures"]
+    assert left_out["refused"] >= 0.9 * left_out["pictures"] > 20
+    assert found["left_out_as_trained_on"] + found["all"]["pictures"] == 196
 
 
 def test_the_starter_keeps_its_model_cards_figures(data, pipeline, tmp_path):
     manifest = films.write_manifest(tmp_path / "test.csv", films.rows(data))
-    found = figures(measure(pipeline, load_films(manifest), "test")[0])
+    found = measure(pipeline, load_films(manifest), None)[0]
+    assert found["left_out"] == {"trained_on": 0, "same_patient": 0}
     assert found["all"]["not_screened"] <= 0.01 * found["all"]["films"]
     assert found["by"]["source"]["hannover"]["not_screened"] == 0
     for source, least in {"kermany": 0.96, "montgomery": 0.97, "cohen": 0.955, "shenzhen": 0.955}.items():

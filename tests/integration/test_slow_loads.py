@@ -4,8 +4,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from lungate.inference.local import LocalBackend
+from lungate.releases.deployment import Deployment
 from lungate.releases.publishing import deploy
-from lungate.releases.repository import Deployment
 from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.service.rollout import Rollout
 from tests.kit import films

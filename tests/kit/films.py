@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import onnx
 
-from lungate.releases.publishing import each_model, publish, stage
+from lungate.releases.publishing import publish, stage
 from lungate.releases.repository import Repository
 from lungate_training.data.films import split_of
 
@@ -36,12 +36,12 @@ def write_manifest(path, chosen):
 def add_release(site, name, scratch, *, nudge=0.5):
     """The live release with other weights in its first classifier, as a new version of that model."""
     live, home = site.release(), Repository(scratch / name)
-    first = live.models.classifiers[0]
+    first = live.models[1]
     graph = onnx.load(site.model_file(first))
     bias = next(tensor for tensor in graph.graph.initializer if tensor.name == "head.bias")
     values = onnx.numpy_helper.to_array(bias).copy()
-    values[live.target_index] += nudge
-    values[live.models.classes.index("pneumonia")] += nudge
+    values[live.heads.classes.target_index] += nudge
+    values[live.heads.classes.names.index("pneumonia")] += nudge
     bias.CopyFrom(onnx.numpy_helper.from_array(values, bias.name))
 
     def copy(model):
@@ -49,4 +49,12 @@ def add_release(site, name, scratch, *, nudge=0.5):
             return stage(home, model.model_copy(update={"self_check": {}}), graph.SerializeToString())
         return stage(home, model, site.model_file(model).read_bytes())
 
-    return publish(home, live.refitted(name, models=each_model(live.models, copy)), site)
+    return publish(home, live.derived(name, models=tuple(map(copy, live.models))), site)
+
+
+def with_class_head(release, name, **changes):
+    """A new release, with some of what was fitted for its classes changed. `threshold` is the calibration's."""
+    classes = release.heads.classes
+    if "threshold" in changes:
+        changes["calibration"] = classes.calibration.model_copy(update={"threshold": changes.pop("threshold")})
+    return release.derived(name, heads=release.heads.model_copy(update={"classes": classes.model_copy(update=changes)}))

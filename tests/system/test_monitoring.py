@@ -93,5 +93,9 @@ def test_a_site_takes_its_reference_from_unlabelled_films(data, site, tmp_path):
         (folder / str(number)).symlink_to(row["path"])
     lungate("release", "reference", folder, "--name", "ours", "--repository", site.root)
     ours, live = site.release("ours"), site.release()
-    assert (ours.reference.films, ours.calibration, ours.site_fitted) == (110, live.calibration, ("reference",))
+    assert (ours.reference.films, ours.calibrations["covid"], ours.site_fitted) == (
+        110,
+        live.calibrations["covid"],
+        ("reference",),
+    )
     assert ours.reference.probability[50] > live.reference.probability[50]

@@ -83,7 +83,7 @@ def test_the_hop_takes_tls_and_a_load_credential(start_triton, tmp_path):
     ]
     flags += ["--grpc-use-ssl-mutual=true", "--grpc-restricted-protocol=model-repository:lungate-load=secret"]
     with start_triton(starter(), "--model-control-mode=explicit", "--disable-auto-complete-config", *flags) as triton:
-        models = repository.graphs([repository.release().models.randgans["normal"]])
+        models = repository.graphs([repository.release().models[3]])
         for tls, key in ((None, "secret"), (Tls(own.authority), "secret"), (own, ""), (own, "wrong")):
             with pytest.raises(BackendError):
                 TritonBackend([triton.address], tls, key).open(models)
@@ -91,7 +91,7 @@ def test_the_hop_takes_tls_and_a_load_credential(start_triton, tmp_path):
 
 
 def test_a_triton_with_other_weights_under_the_same_version_is_refused(start_triton, site, tmp_path):
-    ours, other = site.release().models.classifiers[0], films.add_release(site, "other", tmp_path).models.classifiers[0]
+    ours, other = site.release().models[1], films.add_release(site, "other", tmp_path).models[1]
     site.model_file(other).replace(site.model_file(ours))
     site.model_file(other).parent.rmdir()
     with start_triton(site.root) as triton, pytest.raises(ReleaseError, match="self-check"):
@@ -111,5 +111,5 @@ def test_a_callers_trace_goes_through_to_triton(start_triton, film):
         ScreeningServiceStub(channel).Screen(ScreenRequest(image=film), metadata=parent)
     collector.server.stop(0)
     traced = [method for method, headers in relay.calls if trace in headers.get("traceparent", "")]
-    assert traced == ["ModelInfer"] * len(Repository(starter()).release().models.files)
+    assert traced == ["ModelInfer"] * len(Repository(starter()).release().models)
     assert {span.trace_id.hex() for span in collector.spans} == {trace}

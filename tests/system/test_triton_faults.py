@@ -37,7 +37,7 @@ def server(models):
 @pytest.fixture(scope="module")
 def graph(models):
     """The smallest of the starter's."""
-    return min(models.graphs(models.release().models.files), key=lambda graph: graph.file.stat().st_size)
+    return min(models.graphs(models.release().models), key=lambda graph: graph.file.stat().st_size)
 
 
 @pytest.fixture

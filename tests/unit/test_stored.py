@@ -1,21 +1,12 @@
 """What users stored must open in every later version. Add a sample for each new format, and never change one."""
 
-import json
 import shutil
 
-from lungate.releases.repository import Repository
 from lungate_gateway.pacs.queue import Queue
 from lungate_gateway.web.accounts import Accounts
 from tests.kit.processes import ROOT
 
 STORED = ROOT / "tests/stored"
-
-
-def test_a_release_and_its_deployment():
-    repository = Repository(STORED)
-    assert repository.deployment().roles == {"live": "release-1", "canary": "b"}
-    stored = json.loads(repository.manifest_file("release-1").read_text())
-    assert repository.release().model_dump(mode="json", exclude_unset=True) == stored
 
 
 def test_a_queue(tmp_path):

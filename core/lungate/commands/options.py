@@ -28,5 +28,5 @@ def data_option(*, required: bool = True) -> Callable[[F], F]:
 split_option = click.option(
     "--split",
     type=click.Choice(["test", "validation", "train", "all"]),
-    help="[default: test if the release was fitted on any of these sources, else all]",
+    help="Measure one split alone. [default: every film that the release never learned from]",
 )

@@ -1,44 +1,55 @@
-"""The evidence as pictures. Each covers the whole film as it was sent, border and rotation included."""
+"""The pictures of a result. Each covers the whole film as it was sent, border and rotation included."""
+
+from collections.abc import Collection, Sequence
 
 import cv2
 import numpy as np
 
 from lungate.arrays import Array
 from lungate.imaging.geometry import resize
-from lungate.imaging.image import SIZE, GreyImage
-from lungate.pipeline.evidence import Evidence
+from lungate.imaging.image import GreyImage
 from lungate.pipeline.gate import Pose
-from lungate.pipeline.lungs import CROP
-from lungate.releases.manifest import ModelFile, Release
+from lungate.pipeline.heat_maps import activation_map, residual_map
+from lungate.pipeline.lungs import Lungs
+from lungate.pipeline.networks import Tensor
+from lungate.releases.manifest import Release
 from lungate.results.film import PictureKind
 
-# Fixed scales, so that a clear film looks clear: stretching each map to its own peak would light up every film.
-_STRONG_LOG_ODDS = 8.0
-_FULL_RESIDUAL = 0.6
 
+def draw(
+    kinds: Collection[PictureKind], release: Release, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor]
+) -> dict[PictureKind, bytes]:
+    """PNG files. A map that the release has no model for is left out."""
 
-def draw(kind: PictureKind, release: Release, picture: GreyImage, evidence: Evidence) -> bytes:
     def whole(layer: Array) -> Array:
-        return over_whole(picture, evidence.lungs.pose, layer, picture.view_shape())
+        return over_whole(image, lungs.pose, layer, image.view_shape())
 
-    match kind:
-        case PictureKind.MASK:
-            return png(whole(evidence.lungs.mask) > 0.5)
-        case PictureKind.ACTIVATION:
-            return png(whole(_activation(release, evidence)))
-        case PictureKind.RESIDUAL:
-            pairs = zip(release.models.randgans.values(), evidence.residuals, strict=True)
-            return png(whole(np.min([_in_place(*pair, evidence) for pair in pairs], 0) / _FULL_RESIDUAL))
-        case PictureKind.OVERLAY:
-            film = picture.preview if picture.preview is not None else 255 * whole(picture.pixels)
-            film = 255 - film if evidence.lungs.pose.inverted else film
-            return _overlay(film, whole(evidence.lungs.mask) > 0.5, whole(_activation(release, evidence)))
+    pictures, heat = {}, None
+    if PictureKind.ACTIVATION in kinds or PictureKind.OVERLAY in kinds:
+        activation = activation_map(release, lungs, tensors)
+        heat = None if activation is None else whole(activation)
+    if PictureKind.MASK in kinds:
+        pictures[PictureKind.MASK] = png(whole(lungs.mask) > 0.5)
+    if PictureKind.ACTIVATION in kinds and heat is not None:
+        pictures[PictureKind.ACTIVATION] = png(heat)
+    if PictureKind.RESIDUAL in kinds and (residual := residual_map(lungs, tensors)) is not None:
+        pictures[PictureKind.RESIDUAL] = png(whole(residual))
+    if PictureKind.OVERLAY in kinds:
+        film = (
+            255 * over_whole(image, Pose(), image.pixels, image.view_shape())
+            if image.preview is None
+            else image.preview
+        )
+        if lungs.pose.inverted:
+            film = 255 - film
+        pictures[PictureKind.OVERLAY] = _overlay(film, whole(lungs.mask) > 0.5, heat)
+    return pictures
 
 
-def over_whole(picture: GreyImage, pose: Pose, layer: Array, shape: tuple[int, int]) -> Array:
-    """Lay a map over the upright picture back onto the whole film, at any shape."""
+def over_whole(image: GreyImage, pose: Pose, layer: Array, shape: tuple[int, int]) -> Array:
+    """Lay a map over the upright pixels back onto the whole film, at any shape."""
     canvas = np.zeros(shape, np.float32)
-    inside = canvas[picture.window(shape)]
+    inside = canvas[image.window(shape)]
     inside[:] = resize(Pose(pose.turns).apply(layer), (inside.shape[0], inside.shape[1]))
     return canvas
 
@@ -50,29 +61,11 @@ def png(levels: Array) -> bytes:
     return cv2.imencode(".png", levels)[1].tobytes()
 
 
-def _activation(release: Release, evidence: Evidence) -> Array:
-    """Where the target outweighs the classes that do not look like it."""
-    classes = np.array(release.models.classes)
-    target = classes == release.target
-    unlike = ~target & ((classes != release.lookalike) | (len(classes) == 2))
-    contrast = target - unlike / unlike.sum()
-    maps = [
-        cv2.resize(np.tensordot(contrast @ weights, activation, 1), (CROP, CROP), interpolation=cv2.INTER_CUBIC)
-        for weights, activation in zip(release.fusion.weights, evidence.activations, strict=True)
-    ]
-    total = sum(_in_place(*pair, evidence) for pair in zip(release.models.classifiers, maps, strict=True))
-    return np.tanh(np.maximum(total, 0) / _STRONG_LOG_ODDS)
-
-
-def _in_place(model: ModelFile, heat: Array, evidence: Evidence) -> Array:
-    """A model's map of its own input, over the upright picture."""
-    return evidence.crop.spread(heat) if model.reads == "lungs" else resize(heat, (SIZE, SIZE))
-
-
-def _overlay(film: Array, mask: Array, heat: Array) -> bytes:
-    grey = cv2.cvtColor(cv2.convertScaleAbs(film), cv2.COLOR_GRAY2BGR)
-    colours = cv2.applyColorMap(cv2.convertScaleAbs(1 - heat, alpha=200), cv2.COLORMAP_AUTUMN)  # yellow to red
-    strength = 0.45 * np.minimum(1, 2 * heat)
-    blended = cv2.blendLinear(grey, colours, 1 - strength, strength)
+def _overlay(film: Array, mask: Array, heat: Array | None) -> bytes:
+    shown = cv2.cvtColor(cv2.convertScaleAbs(film), cv2.COLOR_GRAY2BGR)
+    if heat is not None:
+        colours = cv2.applyColorMap(cv2.convertScaleAbs(1 - heat, alpha=200), cv2.COLORMAP_AUTUMN)  # yellow to red
+        strength = 0.45 * np.minimum(1, 2 * heat)
+        shown = cv2.blendLinear(shown, colours, 1 - strength, strength)
     outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return png(cv2.drawContours(blended, outlines, -1, (235, 190, 60), max(1, max(mask.shape) // 400), cv2.LINE_AA))
+    return png(cv2.drawContours(shown, outlines, -1, (235, 190, 60), max(1, max(mask.shape) // 400), cv2.LINE_AA))

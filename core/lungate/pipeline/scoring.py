@@ -1,43 +1,50 @@
-"""From the networks' outputs to the scores and the decision."""
+"""From the networks' outputs to a result: every head answers, and any doubt makes the decisions indeterminate."""
 
-import numpy as np
+import pkgutil
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
 
-from lungate.pipeline.evidence import Evidence
-from lungate.releases.fusion import logit
+from lungate.errors import ReleaseError
+from lungate.pipeline import heads
+from lungate.pipeline.networks import Tensor
 from lungate.releases.manifest import Release
-from lungate.results.notices import Notice, NoticeCode
-from lungate.results.scores import Decision, Member, Scores
-from lungate.results.wording import notice
+from lungate.releases.model import Role
+from lungate.results.film import Result
+from lungate.results.notices import DOUBTS, Notice
+from lungate.results.scores import Scores
+
+# These go to the gate and the pictures, and not to a head.
+_OTHER_ROLES = {Role.LUNG_MASKS, Role.GATE, Role.ACTIVATION_MAP, Role.RESIDUAL_MAP}
 
 
-def score(release: Release, evidence: Evidence) -> tuple[Scores, list[Notice]]:
-    """The scores, and the doubts about them."""
-    models, calibration, target = release.models, release.calibration, release.target_index
-    probabilities = calibration.probabilities(release.fusion.together(evidence.logits), target)
-    alone = calibration.probability(release.fusion.alone(evidence.logits), target)
-    distances = release.anomaly.distances(evidence.features[release.anomaly.member])
-    anomaly = float(release.anomaly.score(evidence.randgan_scores, distances))
+@cache
+def all_heads() -> list[Any]:
+    return [import_module(module.name) for module in pkgutil.iter_modules(heads.__path__, f"{heads.__name__}.")]
 
-    doubts = []
-    if alone.min() < calibration.threshold <= alone.max() and np.ptp(logit(alone)) > release.doubts.disagreement:
-        doubts.append(notice(NoticeCode.CLASSIFIERS_DISAGREE))
-    if distances.min() > release.doubts.distance:
-        doubts.append(notice(NoticeCode.UNLIKE_TRAINING_FILMS))
-    leaning = Decision.SUSPECTED if probabilities[target] >= calibration.threshold else Decision.NOT_SUSPECTED
 
-    scores = Scores(
-        target=release.target,
-        threshold=calibration.threshold,
-        prevalence=calibration.prevalence,
-        decision=leaning,
-        probabilities=dict(zip(models.classes, probabilities.tolist(), strict=True)),
-        members=tuple(
-            Member(model.name, float(probability), dict(zip(models.classes, logits.tolist(), strict=True)))
-            for model, probability, logits in zip(models.classifiers, alone, evidence.logits, strict=True)
-        ),
-        anomaly_score=anomaly,
-        anomaly_percentile=float(np.interp(anomaly, release.reference.anomaly_in_range, np.arange(101))),
-        anomaly_scores=dict(zip(models.randgans, evidence.randgan_scores.tolist(), strict=True)),
-        limits=release.limits,
-    )
-    return scores, doubts
+def check_roles(release: Release) -> None:
+    """An output that no head reads would be missing from every answer, in silence."""
+    known = _OTHER_ROLES.union(*(head.ROLES for head in all_heads()))
+    for model in release.models:
+        if unknown := sorted(model.roles - known):
+            raise ReleaseError(
+                f"{model.name} has an output of the role {unknown[0]}, which is unknown: upgrade Lungate"
+            )
+
+
+def score(release: Release, tensors: Sequence[Tensor], notices: Sequence[Notice] = ()) -> Result:
+    """`notices` are those that the file, the patient's age and the gate have raised."""
+    fields: dict[str, Any] = {"limits": release.limits}
+    raised: list[Notice] = []
+    for head in all_heads():
+        answer: heads.Answer = head.answer(release, tensors)
+        fields |= answer.fields
+        raised += answer.notices
+    raised += notices
+    extras = {name: fields.pop(name) for name in list(fields) if name not in Scores.__dataclass_fields__}
+    scores = Scores(**fields)
+    if doubts := tuple(notice.text for notice in raised if notice.code in DOUBTS):
+        scores = scores.in_doubt(doubts)
+    return Result(release.name, scores, notices=tuple(raised), extras=extras)

@@ -1,20 +1,22 @@
 """The one way from a file's bytes to its result. Every interface gets its answer here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from lungate.imaging.image import GreyImage
 from lungate.imaging.pool import Decoders
 from lungate.inference.backend import Backend, Runner
 from lungate.pipeline.age import check_age
-from lungate.pipeline.evidence import UNOBSERVED, Evidence, Observer, observe
+from lungate.pipeline.lungs import Lungs
+from lungate.pipeline.networks import Networks, Tensor
+from lungate.pipeline.observer import UNOBSERVED, Observer
 from lungate.pipeline.overlays import draw
-from lungate.pipeline.scoring import score
+from lungate.pipeline.scoring import check_roles, score
 from lungate.releases.manifest import Release
 from lungate.releases.repository import Repository
 from lungate.results.film import PictureKind, Request, Result
-from lungate.results.notices import DOUBTS
 from lungate.results.reasons import Reason, Refusal
 
 
@@ -27,38 +29,33 @@ class Pipeline:
 
     @classmethod
     def open(cls, backend: Backend, repository: Repository, release: Release) -> Self:
-        return cls(release, backend.open(repository.graphs(release.models.files)))
+        check_roles(release)
+        return cls(release, backend.open(repository.graphs(release.models)))
 
-    @property
+    @cached_property
+    def networks(self) -> Networks:
+        return Networks(self.release.models, self.runner, self.release.gate_threshold)
+
+    @cached_property
     def image_sizes(self) -> tuple[tuple[int, int], ...]:
         """The `sizes` that a film must be decoded with."""
-        return self.release.models.image_sizes
+        return self.networks.image_sizes
 
     def examine(self, image: GreyImage, request: Request, observer: Observer = UNOBSERVED) -> Result:
         try:
-            evidence = observe(self.runner, self.release.models, image, observer)
+            lungs, tensors = self.networks.run(image, observer)
         except Refusal as refusal:
-            named = Refusal(refusal.reason, refusal.words, image.tags.instance_uid, image.tags.study_uid)
-            return Result.refused(named, self.release.name, request.id)
-        with observer.stage("answer"):
-            return self.answer(image, evidence, request)
+            result = Result.refused(refusal, self.release.name)
+        else:
+            with observer.stage("answer"):
+                result = self.answer(image, lungs, tensors, request)
+        return replace(result, id=request.id, instance_uid=image.tags.instance_uid, study_uid=image.tags.study_uid)
 
-    def answer(self, image: GreyImage, evidence: Evidence, request: Request) -> Result:
-        scores, model_notices = score(self.release, evidence)
-        age, age_notices = check_age(request.age, image.tags, self.release.doubts.ages)
-        notices = (*model_notices, *age_notices, *image.notices, *evidence.lungs.pose.notices())
-        if doubts := tuple(notice.text for notice in notices if notice.code in DOUBTS):
-            scores = scores.in_doubt(doubts)
-        return Result(
-            release=self.release.name,
-            scores=scores,
-            id=request.id,
-            instance_uid=image.tags.instance_uid,
-            study_uid=image.tags.study_uid,
-            age_years=age,
-            notices=notices,
-            pictures={kind: draw(kind, self.release, image, evidence) for kind in request.pictures},
-        )
+    def answer(self, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor], request: Request) -> Result:
+        age, age_notices = check_age(request.age, image.tags, self.release.ages)
+        result = score(self.release, tensors, [*age_notices, *image.notices, *lungs.pose.notices()])
+        pictures = draw(request.pictures, self.release, image, lungs, tensors)
+        return replace(result, age_years=age, pictures=pictures)
 
 
 def screen(

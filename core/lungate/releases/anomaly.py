@@ -1,4 +1,4 @@
-"""How strange a film is: the RANDGANs' summed score, fused with a distance between a classifier's features."""
+"""How strange a film is: the models' summed anomaly scores, fused with a distance between a classifier's features."""
 
 import numpy as np
 
@@ -7,28 +7,27 @@ from lungate.releases.stored import Numbers, Stored
 
 
 class Gaussian(Stored):
-    """One known class's features, as a Gaussian."""
+    """Of one known class's features."""
 
     mean: Numbers
     whitening: Numbers
 
 
-class Anomaly(Stored):
-    member: int  # the classifier whose features are used
+class FeatureDistance(Stored):
+    member: int  # which of the models with features gives them
     projection: Numbers
-    clouds: dict[str, Gaussian]
-    # Of the RANDGAN score and the feature distance, so that known films have mean 0 and deviation 1.
-    weights: Numbers
-    offset: float
+    gaussians: dict[str, Gaussian]
+    limit: float  # a film further than this from every known class raises a doubt
 
-    def distances(self, features: Array) -> Array:
+    def to_classes(self, features: Array) -> Array:
         """The Mahalanobis distance to each known class, in the last axis."""
         projected = features @ self.projection
-        each = [np.linalg.norm((projected - cloud.mean) @ cloud.whitening, axis=-1) for cloud in self.clouds.values()]
-        return np.stack(each, -1)
+        whitened = [(projected - gaussian.mean) @ gaussian.whitening for gaussian in self.gaussians.values()]
+        return np.stack([np.linalg.norm(each, axis=-1) for each in whitened], -1)
 
-    def parts(self, randgan_scores: Array, distances: Array) -> Array:
-        return np.stack([randgan_scores.sum(-1), np.log(distances + 1e-6).mean(-1)], -1)
 
-    def score(self, randgan_scores: Array, distances: Array) -> Array:
-        return self.parts(randgan_scores, distances) @ self.weights + self.offset
+class AnomalyHead(Stored):
+    distance: FeatureDistance | None  # None if no model gives features
+    # Of the summed scores and the log distance, so that films of the known classes have mean 0 and deviation 1.
+    weights: Numbers
+    offset: float

@@ -1,26 +1,33 @@
-"""From the classifiers' logits to calibrated probabilities. Each function takes one film or many."""
+"""How several classifiers' logits become one set of class probabilities. Each function takes one film or many."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from pydantic import Field
 
 from lungate.arrays import Array
+from lungate.releases.calibration import Calibration
 from lungate.releases.stored import Numbers, Stored
-
-
-def logit(probability: Any) -> Any:
-    bounded = np.clip(probability, 1e-12, 1 - 1e-12)
-    return np.log(bounded) - np.log1p(-bounded)
-
-
-def sigmoid(log_odds: Any) -> Any:
-    return np.exp(-np.logaddexp(0, -np.asarray(log_odds, np.float64)))
 
 
 def log_odds(logits: Array, target: int) -> Array:
     """Of one class against all the others."""
     return logits[..., target] - np.logaddexp.reduce(np.delete(logits, target, -1), -1)
+
+
+def negative_labels(target: str) -> set[str]:
+    """The labels that say only that a film is not of the target class."""
+    return {"negative", f"not_{target}", f"non_{target}", f"no_{target}"}
+
+
+def align(values: Array, labels: Sequence[str], classes: Sequence[str], target: str) -> Array:
+    """One classifier's logits or maps, whose first axis follows its own labels, over the release's classes.
+
+    A class that it does not know gets its `negative` value if it has one, and otherwise the mean of its values.
+    """
+    known = dict(zip(labels, values, strict=True))
+    negative = negative_labels(target).intersection(labels)
+    unknown = known[min(negative)] if negative else values.mean(0)
+    return np.stack([known.get(name, unknown) for name in classes])
 
 
 class Fusion(Stored):
@@ -36,29 +43,20 @@ class Fusion(Stored):
         return logits.astype(np.float64) @ self.weights.sum(0).T + self.bias
 
 
-class Calibration(Stored):
-    slope: float = Field(gt=0)
-    intercept: float
-    prevalence: float = Field(gt=0, lt=1)
-    threshold: float = Field(ge=0, le=1)
-    target_sensitivity: float = Field(gt=0, le=1)
-    films: dict[str, dict[str, int]]  # how many it was fitted on, by source and label
+class ClassHead(Stored):
+    """What is fitted on top of the models that give class logits, which are its members."""
 
-    def probability(self, fused: Array, target: int) -> Array:
-        return sigmoid(self.slope * log_odds(fused, target) + self.intercept)
+    names: tuple[str, ...]
+    target: str  # the class that the decision is about
+    lookalike: str = ""  # the class of which the target is a kind
+    fusion: Fusion
+    calibration: Calibration
+    disagreement: float  # in log-odds. Members further apart, on either side of the threshold, raise a doubt
 
-    def probabilities(self, fused: Array, target: int) -> Array:
-        """For one film. The other classes share what the target leaves, in their own proportions."""
-        probability, others = self.probability(fused, target), np.delete(fused, target)
-        return np.insert((1 - probability) * np.exp(others - np.logaddexp.reduce(others)), target, probability)
+    @property
+    def target_index(self) -> int:
+        return self.names.index(self.target)
 
-    def shift_to(self, prevalence: float) -> float:
-        return float(logit(prevalence) - logit(self.prevalence))
-
-    def at_prevalence(self, prevalence: float) -> "Calibration":
-        """Bayes' rule. The threshold moves with the probabilities, so no decision changes."""
-        shift = self.shift_to(prevalence)
-        threshold = float(sigmoid(logit(self.threshold) + shift))
-        return self.model_copy(
-            update={"intercept": self.intercept + shift, "prevalence": prevalence, "threshold": threshold}
-        )
+    def probability(self, fused: Array) -> Array:
+        """Of the target."""
+        return self.calibration.probability(log_odds(fused, self.target_index))

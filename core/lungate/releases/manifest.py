@@ -3,121 +3,106 @@
 from datetime import UTC, datetime
 from typing import Any, Literal, Self
 
-import numpy as np
-from numpy.typing import ArrayLike
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import ConfigDict, Field, model_validator
 
-from lungate.releases.anomaly import Anomaly
-from lungate.releases.fusion import Calibration, Fusion
-from lungate.releases.model import Input, Reads
-from lungate.releases.stored import Name, Numbers, Stored
+from lungate.releases.anomaly import AnomalyHead
+from lungate.releases.calibration import Calibration
+from lungate.releases.fusion import ClassHead
+from lungate.releases.model import ModelFile, Role, with_role
+from lungate.releases.reference import Reference
+from lungate.releases.stored import Fingerprints, Name, Stored
+
+FORMAT = 2
+GATE_THRESHOLD = 0.5
+LEAST_AUC = 0.65  # under this, a score is of no use for screening
+SiteFitted = Literal["calibration", "prevalence", "reference"]
 
 
 def now() -> datetime:
     return datetime.now(UTC).replace(microsecond=0)
 
 
-class ModelFile(Stored):
-    """One ONNX graph, with one input `image` of 1 x size x size."""
+class Heads(Stored):
+    """What was fitted for each head of `pipeline.heads`. Another head may keep its own numbers here, under its name."""
 
-    name: Name
-    version: PositiveInt
-    sha256: str
-    size: PositiveInt
-    reads: Reads = "lungs"  # a segmenter has its own input
-    precision: Literal["fp32", "fp16", "int8"] = "fp32"
-    films: dict[str, dict[str, int]]  # how many it learned from, by source and label
-    self_check: dict[str, Numbers] = Field(default_factory=dict)  # a sample of each output for a synthetic input
+    model_config = ConfigDict(extra="allow")
 
-    def saw(self, label: str) -> bool:
-        return any(label in labels for labels in self.films.values())
-
-
-class Models(Stored):
-    preprocessing: Literal[1] = 1  # the pixel steps in `lungate.imaging` that the models were trained behind
-    classes: tuple[str, ...]
-    segmenter: ModelFile
-    gate_threshold: float = Field(0.5, gt=0, lt=1)
-    classifiers: tuple[ModelFile, ...] = Field(min_length=1)
-    randgans: dict[str, ModelFile] = Field(min_length=1)  # by the class that each learned
-
-    @property
-    def files(self) -> list[ModelFile]:
-        return [self.segmenter, *self.classifiers, *self.randgans.values()]
-
-    def input_of(self, model: ModelFile) -> Input:
-        if model is self.segmenter:
-            return Input(reads="film", size=(model.size, model.size), normalisation="standard")
-        return Input(reads=model.reads, size=(model.size, model.size), normalisation="tanh")
-
-    @property
-    def image_sizes(self) -> tuple[tuple[int, int], ...]:
-        return tuple(sorted({each.size for each in map(self.input_of, self.files) if each.needs_own_size}))
-
-
-class Doubts(Stored):
-    """When the decision is indeterminate."""
-
-    disagreement: float  # between members on either side of the threshold, in log-odds
-    distance: float  # of the film's features from the nearest known class
-    ages: tuple[float, float]
-
-
-class Reference(Stored):
-    """How a usual day's films score. Percentiles and drift are measured against it."""
-
-    films: int
-    not_screened: float
-    probability: Numbers  # the 0th to 100th percentiles
-    anomaly: Numbers
-    anomaly_in_range: Numbers  # without children, say, who would make every adult look usual
-
-    @classmethod
-    def of(cls, probabilities: ArrayLike, anomalies: ArrayLike, in_range: ArrayLike, not_screened: int) -> Self:
-        scores = {"probability": probabilities, "anomaly": anomalies, "anomaly_in_range": in_range}
-        percentiles = {name: np.percentile(np.asarray(values), range(101)) for name, values in scores.items()}
-        films = np.size(probabilities) + not_screened
-        return cls(films=films, not_screened=not_screened / films, **percentiles)
+    classes: ClassHead | None = None
+    findings: dict[str, Calibration | None] = Field(default_factory=dict)  # None had too few positives to calibrate
+    anomaly: AnomalyHead | None = None
 
 
 class Release(Stored):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     name: Name
     created: datetime = Field(default_factory=now)
-    based_on: str = ""  # the release that this one was refitted from
-    site_fitted: tuple[Literal["calibration", "prevalence", "reference"], ...] = ()
-    limits: tuple[str, ...]
-    quality: dict[str, float]
-    target: str
-    lookalike: str = ""  # the class of which the target is a kind
-    calibration: Calibration
-    doubts: Doubts
-    fusion: Fusion
-    models: Models
-    anomaly: Anomaly
-    reference: Reference
+    based_on: str = ""  # the release that this one was made from
+    site_fitted: tuple[SiteFitted, ...] = ()
+    limits: tuple[str, ...] = ()
+    # Cross-validated figures: the target's, such as `auc`, and each finding's, such as `effusion.auc`.
+    quality: dict[str, float] = Field(default_factory=dict)
+    quality_from: str = ""  # set if those were measured on another release's graphs, of another precision
+    ages: tuple[float, float]  # the youngest and the oldest patient that it is for
+    preprocessing: Literal[1] = 1  # see `pipeline.preprocess.VERSION`
+    gate_threshold: float = Field(GATE_THRESHOLD, gt=0, lt=1)
+    models: tuple[ModelFile, ...]
+    heads: Heads
+    reference: Reference = Field(default_factory=Reference)
+    fingerprints: Fingerprints | None  # of the films that the heads were fitted on, or None if they were not recorded
 
     @model_validator(mode="after")
-    def _agrees_with_itself(self) -> Self:
-        classes, members = len(self.models.classes), len(self.models.classifiers)
-        if self.target not in self.models.classes:
-            raise ValueError("the target is not one of the classes")
-        if self.fusion.weights.shape != (members, classes, classes) or self.fusion.bias.shape != (classes,):
-            raise ValueError("the fusion weights are for another ensemble")
-        if not 0 <= self.anomaly.member < members:
-            raise ValueError("the feature distance is for another ensemble")
+    def _has_a_segmenter_and_a_classifier(self) -> Self:
+        segmenters = with_role(self.models, Role.LUNG_MASKS)
+        if len(segmenters) != 1 or Role.GATE not in segmenters[0].roles:
+            raise ValueError("a release needs exactly one model with lung masks, which must also give the gate")
+        if not (self.heads.classes or self.heads.findings):
+            raise ValueError("a release needs classes or findings")
         return self
 
-    def refitted(self, name: str, /, *fitted: str, **changes: Any) -> Self:
-        """A new release from this one. `fitted` names what a site made its own."""
+    @model_validator(mode="after")
+    def _heads_fit_the_models(self) -> Self:
+        if classes := self.heads.classes:
+            count, members = len(classes.names), len(with_role(self.models, Role.CLASS_LOGITS))
+            if classes.target not in classes.names or classes.target in self.heads.findings:
+                raise ValueError("the target must be one of the classes, and none of the findings")
+            if classes.fusion.weights.shape != (members, count, count) or classes.fusion.bias.shape != (count,):
+                raise ValueError("the fusion weights are for another ensemble")
+        if set(self.heads.findings) != {name for model in self.models for name in model.labels(Role.FINDING_LOGITS)}:
+            raise ValueError("the findings are those of another ensemble")
+        if anomaly := self.heads.anomaly:
+            with_features = range(len(with_role(self.models, Role.FEATURES)))
+            if anomaly.distance and anomaly.distance.member not in with_features:
+                raise ValueError("the feature distance is for another ensemble")
+            if not with_role(self.models, Role.ANOMALY_SCORE):
+                raise ValueError("the anomaly score is for another ensemble")
+        return self
+
+    @property
+    def segmenter(self) -> ModelFile:
+        return with_role(self.models, Role.LUNG_MASKS)[0]
+
+    @property
+    def target(self) -> str | None:
+        return self.heads.classes.target if self.heads.classes else None
+
+    @property
+    def calibrations(self) -> dict[str, Calibration]:
+        """For each condition that it decides on: the target class first, and then the findings."""
+        target = {classes.target: classes.calibration} if (classes := self.heads.classes) else {}
+        return target | {name: calibration for name, calibration in self.heads.findings.items() if calibration}
+
+    def quality_of(self, condition: str) -> dict[str, float]:
+        """The figures of the target, or of one finding."""
+        wanted = "" if condition == self.target else condition
+        keys = {key: key.rpartition(".") for key in self.quality}
+        return {figure: self.quality[key] for key, (owner, _, figure) in keys.items() if owner == wanted}
+
+    def derived(self, name: str, /, *site_fitted: SiteFitted, **changes: Any) -> Self:
+        """A new release from this one. `site_fitted` names what a site made its own."""
         lineage = {
             "name": name,
             "based_on": self.name,
             "created": now(),
-            "site_fitted": tuple(sorted({*self.site_fitted, *fitted})),
+            "site_fitted": tuple(sorted({*self.site_fitted, *site_fitted})),
         }
         return self.model_copy(update=changes | lineage)
-
-    @property
-    def target_index(self) -> int:
-        return self.models.classes.index(self.target)

@@ -1,12 +1,14 @@
 """What a release says of each of its models: what it reads, and what its outputs mean."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from lungate.imaging.image import SIZE
-from lungate.releases.stored import Stored
+from lungate.inference.backend import Precision
+from lungate.releases.stored import FilmCounts, Fingerprints, Name, Numbers, Stored
 
 Reads = Literal["film", "lungs"]
 
@@ -56,3 +58,42 @@ class Role(StrEnum):
 class Output(Stored):
     role: str
     labels: tuple[str, ...] = ()
+
+
+class ModelFile(Stored):
+    """One ONNX graph in a repository."""
+
+    name: Name
+    version: PositiveInt
+    sha256: str
+    precision: Precision = "fp32"
+    input: Input
+    outputs: dict[str, Output]  # by tensor name
+    films: FilmCounts  # that it learned from
+    fingerprints: Fingerprints | None  # of those films, or None if they were not recorded
+    self_check: dict[str, Numbers] = Field(default_factory=dict)  # a sample of each output for a synthetic input
+
+    @model_validator(mode="after")
+    def _has_each_role_once(self) -> Self:
+        if len(self.roles) < len(self.outputs):
+            raise ValueError(f"two outputs of {self.name} have the same role")
+        return self
+
+    @property
+    def roles(self) -> set[str]:
+        return {output.role for output in self.outputs.values()}
+
+    @property
+    def is_classifier(self) -> bool:
+        return not self.roles.isdisjoint({Role.CLASS_LOGITS, Role.FINDING_LOGITS})
+
+    def labels(self, role: str) -> tuple[str, ...]:
+        """Of its output with this role, if it has one."""
+        return next((output.labels for output in self.outputs.values() if output.role == role), ())
+
+    def saw(self, label: str) -> bool:
+        return any(label in labels for labels in self.films.values())
+
+
+def with_role(models: Iterable[ModelFile], role: str) -> list[ModelFile]:
+    return [model for model in models if role in model.roles]

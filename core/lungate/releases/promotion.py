@@ -1,89 +1,144 @@
-"""Changing what is live. Gateways follow `deployment.json`, so the right to write it is the right to deploy."""
+"""Changing what is served. Gateways follow `deployment.json`, so the right to write it is the right to deploy.
 
-import shutil
-from collections.abc import Callable
-from contextlib import suppress
+Checks can take minutes, so they hold no lock, and a rollback never waits for them. A change is made only if the live
+release is still the one that was checked against.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from lungate.errors import ReleaseError
+from lungate.releases.deployment import Deployment
+from lungate.releases.guards import objections, unanswered
 from lungate.releases.manifest import Release
-from lungate.releases.publishing import deploy, verify, writing
-from lungate.releases.repository import Deployment, Repository
+from lungate.releases.publishing import check_writable, deploy, publish, verify, writing
+from lungate.releases.repository import Repository, locate
+
+log = logging.getLogger(__name__)
 
 _HISTORY = 50
+Comparison = Callable[[Release, Release], list[str]]  # from the live release and the candidate, to objections
 
 
-def promote(repository: Repository, name: str, judge: Callable[[Release, Release], None]) -> Deployment:
-    """`judge` sees the live release and the candidate, and raises to refuse."""
-    with writing(repository):
-        now, candidate = repository.deployment(), repository.release(name)
-        verify(repository, candidate)
-        if name == now.live:
-            return now
-        try:
-            live = repository.release(now.live)
-        except ReleaseError:  # a damaged live release must not block its own replacement
-            pass
-        else:
-            judge(live, candidate)
-        return _go_live(repository, now, name, (*now.history, now.live)[-_HISTORY:])
+def initialise(repository: Repository) -> Deployment:
+    """Make the starter live in a folder that has no deployment, going on from any attempt that was cut short."""
+    home, starter = locate(None, None)
+    if others := [name for name in repository.names() if name != starter.name]:
+        raise ReleaseError(f"{repository.root} holds {', '.join(others)}: make one live with `lungate release promote`")
+    if repository.manifest_file(starter.name).exists():
+        return promote(repository, starter.name)
+    publish(home, starter, repository)
+    return repository.deployment()
+
+
+def promote(repository: Repository, name: str, *, force: bool = False, compare: Comparison | None = None) -> Deployment:
+    seen = repository.deployment().live if repository.deployment_file.exists() else None
+    candidate = _checked(repository, name)
+    if name == seen:
+        return repository.deployment()
+    live = _readable(repository, seen)
+    found = objections(live, candidate)
+    if live and compare and (force or not found):
+        found += compare(live, candidate)
+    _refuse(f"{name} was not promoted", found, force)
+    if live and "reference" in live.site_fitted and "reference" not in candidate.site_fitted:
+        log.warning("This site's own drift reference in %s is lost. See `lungate release reference`.", live.name)
+    with _unchanged(repository, seen, name) as now:
+        if now is None:
+            return deploy(repository, Deployment(live=name))
+        return _go_live(repository, now, candidate, [*now.history, now.live][-_HISTORY:])
 
 
 def roll_back(repository: Repository) -> Deployment:
+    check_writable(repository)
+    seen = repository.deployment()
+    history = list(seen.history)
+    while history and history[-1] == seen.live:  # the release between the two has been pruned
+        history.pop()
+    if not history:
+        raise ReleaseError("no earlier release is left to go back to")
+    earlier = _checked(repository, history.pop())
+    with _unchanged(repository, seen.live, earlier.name) as now:
+        assert now
+        return _go_live(repository, now, earlier, [name for name in history if name in now.history])
+
+
+def start_canary(repository: Repository, name: str, share: float, *, force: bool = False) -> Deployment:
+    """A canary answers patients' films for real, so it must be fit to be promoted."""
+    seen, candidate = _trial(repository, name)
+    _refuse(f"{name} was not made the canary", objections(_readable(repository, seen), candidate), force)
+    with _unchanged(repository, seen, name) as now:
+        assert now
+        return deploy(repository, now.model_copy(update={"canary": name, "canary_share": share}))
+
+
+def start_shadow(repository: Repository, name: str) -> Deployment:
+    seen, _ = _trial(repository, name)
+    with _unchanged(repository, seen, name) as now:
+        assert now
+        return deploy(repository, now.model_copy(update={"shadow": name}))
+
+
+def stop_trial(repository: Repository, role: str) -> Deployment:
     with writing(repository):
-        now = repository.deployment()
-        if not now.history:
-            raise ReleaseError("no earlier release has been live")
-        verify(repository, repository.release(now.history[-1]))
-        return _go_live(repository, now, now.history[-1], now.history[:-1])
+        return deploy(repository, repository.deployment().without(role))
 
 
-def try_out(repository: Repository, role: str, name: str | None, share: float = 0) -> Deployment:
-    """Start, or with no name stop, a canary or a shadow."""
+def _trial(repository: Repository, name: str) -> tuple[str, Release]:
+    """The live release's name, and the checked candidate."""
+    live = repository.deployment().live
+    if name == live:
+        raise ReleaseError(f"{name} is live already")
+    return live, _checked(repository, name)
+
+
+def _checked(repository: Repository, name: str) -> Release:
+    check_writable(repository)
+    release = repository.release(name)
+    verify(repository, release)
+    return release
+
+
+def _readable(repository: Repository, name: str | None) -> Release | None:
+    """A damaged release must not block its own replacement."""
+    try:
+        return repository.release(name) if name else None
+    except ReleaseError:
+        return None
+
+
+def _refuse(refusal: str, reasons: Sequence[str], force: bool) -> None:
+    if reasons and not force:
+        raise ReleaseError(f"{refusal}: {'; and '.join(reasons)}. --force does it all the same.")
+    for reason in reasons:
+        log.warning("Going on by force, although %s.", reason)
+
+
+@contextmanager
+def _unchanged(repository: Repository, seen: str | None, name: str) -> Iterator[Deployment | None]:
+    """Holds the lock and gives the deployment, if `seen` is still live and the release `name` is still there."""
     with writing(repository):
-        now = repository.deployment()
-        if name == now.live:
-            raise ReleaseError(f"{name} is live already")
-        if name:
-            verify(repository, repository.release(name))
-        changed = now.model_copy(
-            update={role: name} | ({"canary_share": share if name else 0} if role == "canary" else {})
-        )
-        deploy(repository, changed)
-        return changed
+        now = repository.deployment() if repository.deployment_file.exists() else None
+        live = now.live if now else None
+        if live != seen:
+            raise ReleaseError(
+                f"another command made {live} live while {name} was being checked, so this one changed nothing. "
+                "Run it again if you still want it."
+            )
+        if not repository.manifest_file(name).exists():
+            raise ReleaseError(f"{name} was pruned while it was being checked")
+        yield now
 
 
-def prunable(repository: Repository, keep: int) -> list[str]:
-    """Releases that were live once, beyond the last `keep`. One that never was may be someone's candidate."""
-    now = repository.deployment()
-    recent = [name for name in dict.fromkeys(reversed(now.history)) if name not in now.roles.values()]
-    return [name for name in recent[keep:] if repository.manifest_file(name).exists()]
-
-
-def prune(repository: Repository, names: list[str]) -> None:
-    """Delete these releases, and each model version of theirs that no other release uses."""
-    with writing(repository):
-        now = repository.deployment()
-        if in_use := set(names) & set(now.roles.values()):
-            raise ReleaseError(f"{', '.join(sorted(in_use))} is being served")
-        if unknown := set(names) - set(repository.names()):
-            raise ReleaseError(f"there is no release called {', '.join(sorted(unknown))}")
-        # A manifest that stays and cannot be read stops us: there is no telling which models it needs.
-        staying = [repository.release(name) for name in repository.names() if name not in names]
-        needed = {repository.model_file(model).parent for release in staying for model in release.models.files}
-        theirs = set()
-        for name in names:
-            with suppress(ReleaseError):
-                theirs |= {repository.model_file(model).parent for model in repository.release(name).models.files}
-        deploy(repository, now.model_copy(update={"history": tuple(name for name in now.history if name not in names)}))
-        for name in names:
-            repository.manifest_file(name).unlink(missing_ok=True)
-        for folder in theirs - needed:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
-def _go_live(repository: Repository, now: Deployment, name: str, history: tuple[str, ...]) -> Deployment:
-    """A trial of the release that goes live is over. Other trials go on."""
-    ended = {role: None for role, tried in now.roles.items() if tried == name}
-    changed = now.model_copy(update=ended | {"live": name, "history": history})
-    deploy(repository, changed)
-    return changed
+def _go_live(repository: Repository, now: Deployment, release: Release, history: Sequence[str]) -> Deployment:
+    """Its own trial is over, and so is a canary that answers another question. Other trials go on."""
+    changed = now.model_copy(update={"live": release.name, "history": tuple(history)})
+    for role in ("canary", "shadow"):
+        if now.roles.get(role) == release.name:
+            changed = changed.without(role)
+    canary = _readable(repository, changed.canary)
+    if canary and (reasons := unanswered(release, canary)):
+        log.warning("The canary %s is stopped, because %s.", canary.name, reasons[0])
+        changed = changed.without("canary")
+    return deploy(repository, changed)

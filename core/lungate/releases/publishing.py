@@ -2,9 +2,10 @@
 
 import fcntl
 import itertools
+import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,22 +14,34 @@ from lungate.files import checksum, write_atomically
 from lungate.inference import selfcheck
 from lungate.inference.local import LocalBackend, Session
 from lungate.releases import triton_config
-from lungate.releases.manifest import ModelFile, Models, Release
-from lungate.releases.repository import PACKAGED, Deployment, Repository
+from lungate.releases.deployment import Deployment
+from lungate.releases.manifest import Release
+from lungate.releases.model import ModelFile
+from lungate.releases.repository import PACKAGED, Repository
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
 def writing(repository: Repository) -> Iterator[None]:
-    """One writer at a time. Readers need no lock."""
-    if repository.root.resolve() == PACKAGED:
-        raise ReleaseError("the starter inside the package is read-only: make your own with `lungate release init DIR`")
+    """One writer at a time, so do slow checks before this. Readers need no lock."""
+    check_writable(repository)
     repository.root.mkdir(parents=True, exist_ok=True)
     lock = os.open(repository.root / ".lock", os.O_RDWR | os.O_CREAT, 0o666)
     try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.warning("Waiting for another command to finish writing to %s", repository.root)
+            fcntl.flock(lock, fcntl.LOCK_EX)
         yield
     finally:
         os.close(lock)
+
+
+def check_writable(repository: Repository) -> None:
+    if repository.root.resolve() == PACKAGED:
+        raise ReleaseError("the starter inside the package is read-only: make your own with `lungate release init DIR`")
 
 
 def check_free(repository: Repository, name: str) -> None:
@@ -43,23 +56,14 @@ def stage(scratch: Repository, like: ModelFile, graph: bytes) -> ModelFile:
     file.write_bytes(graph)
     config = triton_config.make(like.name, file, gpu=like.precision == "fp16")
     (file.parents[1] / triton_config.FILE).write_bytes(triton_config.dumps(config))
-    expected = like.self_check or selfcheck.sample(Session(file)(selfcheck.phantom((1, like.size, like.size))))
+    expected = like.self_check or selfcheck.sample(Session(file)(selfcheck.phantom(like.input.shape)))
     return like.model_copy(update={"sha256": checksum(file), "self_check": expected})
-
-
-def each_model(models: Models, change: Callable[[ModelFile], ModelFile]) -> Models:
-    changed = {
-        "segmenter": change(models.segmenter),
-        "classifiers": tuple(map(change, models.classifiers)),
-        "randgans": {label: change(model) for label, model in models.randgans.items()},
-    }
-    return models.model_copy(update=changed)
 
 
 def verify(repository: Repository, release: Release) -> None:
     """Checksums, self-checks and configs."""
-    LocalBackend().open(repository.graphs(release.models.files))
-    for model in release.models.files:
+    LocalBackend().open(repository.graphs(release.models))
+    for model in release.models:
         triton_config.check(repository.root / model.name, repository.model_file(model))
 
 
@@ -68,7 +72,7 @@ def publish(source: Repository, release: Release, target: Repository) -> Release
     verify(source, release)
     with writing(target):
         check_free(target, release.name)
-        models = each_model(release.models, lambda model: _copy(source, model, target))
+        models = tuple(_copy(source, model, target) for model in release.models)
         release = release.model_copy(update={"models": models})
         write_atomically(target.manifest_file(release.name), release.model_dump_json(indent=1).encode() + b"\n")
         if not target.deployment_file.exists():
@@ -76,12 +80,28 @@ def publish(source: Repository, release: Release, target: Repository) -> Release
     return release
 
 
-def deploy(repository: Repository, deployment: Deployment) -> None:
+def deploy(repository: Repository, deployment: Deployment) -> Deployment:
     write_atomically(repository.deployment_file, deployment.model_dump_json(indent=1).encode() + b"\n")
+    return deployment
 
 
 def versions(folder: Path) -> list[int]:
     return sorted(int(entry.name) for entry in folder.iterdir() if entry.name.isdecimal())
+
+
+def record_last_version(folder: Path) -> None:
+    """A number is never used twice, even once pruned: a running Triton may still hold the old graph under it."""
+    write_atomically(_counter(folder), f"{_last_version(folder)}\n".encode())
+
+
+def _counter(folder: Path) -> Path:
+    """Beside the model's folder, because a changed file inside it makes Triton reload every version."""
+    return folder.with_name(f".{folder.name}.last-version")
+
+
+def _last_version(folder: Path) -> int:
+    counters = _counter(folder), folder / ".last-version"  # stored repositories may have it in either place
+    return max([0, *versions(folder), *(int(file.read_text()) for file in counters if file.exists())])
 
 
 def _copy(source: Repository, model: ModelFile, target: Repository) -> ModelFile:
@@ -90,15 +110,13 @@ def _copy(source: Repository, model: ModelFile, target: Repository) -> ModelFile
         placed = model.model_copy(update={"name": folder.name, "version": version})
         if target.model_file(placed).is_file() and checksum(target.model_file(placed)) == model.sha256:
             return placed
-    # A number is never used twice, even once pruned: a running Triton may still hold the old graph under it.
-    counter = folder / ".last-version"
-    version = 1 + max([int(counter.read_text()) if counter.exists() else 0, *versions(folder)])
-    write_atomically(counter, f"{version}\n".encode())
+    version = 1 + _last_version(folder)
     draft = folder / ".draft"  # Triton reads only numbered folders
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir()
     write_atomically(draft / "model.onnx", source.verified(model).read_bytes())
     draft.rename(folder / str(version))
+    record_last_version(folder)
     return model.model_copy(update={"name": folder.name, "version": version})
 
 

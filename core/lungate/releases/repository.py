@@ -1,36 +1,26 @@
 """A Triton model repository, with release manifests and `deployment.json` at its top."""
 
+import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import ValidationError
 
 from lungate.errors import ReleaseError, explain
 from lungate.files import checksum
 from lungate.inference.backend import Graph
-from lungate.releases.manifest import ModelFile, Release
-from lungate.releases.stored import NAME, Name, Stored
+from lungate.releases.deployment import Deployment
+from lungate.releases.manifest import FORMAT, Release
+from lungate.releases.model import ModelFile
+from lungate.releases.stored import NAME, Stored
+from lungate.releases.upgrades import upgrade
 
 SUFFIX = ".release.json"
 PACKAGED = Path(__file__).resolve().parents[1] / "model_repository"
 S = TypeVar("S", bound=Stored)
-
-
-class Deployment(Stored):
-    format: Literal[1] = 1
-    live: Name
-    canary: Name | None = None
-    canary_share: float = Field(0, ge=0, le=1)
-    shadow: Name | None = None
-    history: tuple[Name, ...] = ()  # what was live before, the latest last
-
-    @property
-    def roles(self) -> dict[str, str]:
-        named = {"live": self.live, "canary": self.canary, "shadow": self.shadow}
-        return {role: name for role, name in named.items() if name}
 
 
 def starter() -> Path:
@@ -62,14 +52,15 @@ class Repository:
     def deployment(self) -> Deployment:
         if not self.deployment_file.exists():
             raise ReleaseError(f"{self.root} is no Lungate repository: it has no deployment.json")
-        return _read(Deployment, self.deployment_file)
+        return _read(self.deployment_file, 1, Deployment.model_validate)
 
     def release(self, name: str | None = None) -> Release:
         """By name, or else the live one."""
         name = name or self.deployment().live
         if not (file := self.manifest_file(name)).exists():
             raise ReleaseError(f"{self.root} has no release called {name}. It has: {', '.join(self.names()) or 'none'}")
-        if (release := _read(Release, file)).name != name:
+        release = _read(file, FORMAT, lambda manifest: Release.model_validate(upgrade(manifest)))
+        if release.name != name:
             raise ReleaseError(f"{file} is the manifest of another release, {release.name}")
         return release
 
@@ -85,8 +76,9 @@ class Repository:
     def graph(self, model: ModelFile) -> Graph:
         """What a backend needs to run the model."""
         file = self.verified(model)
-        shape = 1, model.size, model.size
-        return Graph(model.name, model.version, model.sha256, file, shape, model.precision, model.self_check)
+        return Graph(
+            model.name, model.version, model.sha256, file, model.input.shape, model.precision, model.self_check
+        )
 
     def graphs(self, models: Sequence[ModelFile]) -> list[Graph]:
         return [self.graph(model) for model in models]
@@ -102,12 +94,17 @@ def locate(root: Path | None, release: str | None) -> tuple[Repository, Release]
     return repository, repository.release(release)
 
 
-def _read(kind: type[S], file: Path) -> S:
+def _read(file: Path, newest_format: int, parse: Callable[[Any], S]) -> S:
     try:
-        return kind.model_validate_json(file.read_text("utf-8-sig"))
+        stored = json.loads(file.read_text("utf-8-sig"))
+        if stored.get("format", 1) > newest_format:
+            raise ReleaseError(f"{file} has a newer format: upgrade Lungate")
+        return parse(stored)
     except (OSError, UnicodeDecodeError) as error:
         raise ReleaseError(f"{file} cannot be read: {error}") from error
     except ValidationError as error:
-        if any(item["loc"] == ("format",) for item in error.errors()):
-            raise ReleaseError(f"{file} has a newer format: upgrade Lungate") from error
         raise ReleaseError(f"{file} is damaged: {explain(error)}") from error
+    except json.JSONDecodeError as error:
+        raise ReleaseError(f"{file} is damaged: {error}") from error
+    except (ArithmeticError, AttributeError, KeyError, TypeError) as error:  # an upgrade reads it before any check
+        raise ReleaseError(f"{file} is damaged: a part is missing, or is of the wrong kind") from error

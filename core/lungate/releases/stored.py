@@ -55,3 +55,5 @@ def _pack_fingerprints(fingerprints: tuple[bytes, ...]) -> str:
 
 # A set of films, known by `imaging.fingerprints`. Sorted, so that their order tells nothing.
 Fingerprints = Annotated[tuple[bytes, ...], PlainValidator(_unpack_fingerprints), PlainSerializer(_pack_fingerprints)]
+
+FilmCounts = dict[str, dict[str, int]]  # by source, and then by label

@@ -11,12 +11,12 @@ import click
 from lungate.commands.options import EXISTING, FOLDER, data_option, split_option
 from lungate.errors import ReleaseError
 from lungate.imaging.sources import films_in
-from lungate.inference.local import LocalBackend
-from lungate.pipeline.screening import Pipeline
-from lungate.releases import promotion
+from lungate.releases import promotion, pruning
+from lungate.releases.deployment import Deployment
 from lungate.releases.manifest import Release
 from lungate.releases.publishing import check_free, publish
-from lungate.releases.repository import Deployment, Repository, locate
+from lungate.releases.repository import Repository, locate
+from lungate.screener import Screener
 from lungate_export.fitting.reference import take_reference
 from lungate_export.optimise import plans
 
@@ -27,6 +27,9 @@ _repository = click.option(
     envvar="LUNGATE_SERVE_REPOSITORY",
     callback=lambda _context, _option, path: Repository(path),
     help="The site's repository. [default: $LUNGATE_SERVE_REPOSITORY]",
+)
+_force = click.option(
+    "--force", is_flag=True, help="Even if it is weak, answers another question, or drops a site's fit."
 )
 
 
@@ -41,7 +44,7 @@ def command() -> None:
 def init(folder: Path, exist_ok: bool) -> None:
     """Make a site's repository, with the starter release live."""
     if not (repository := Repository(folder)).deployment_file.exists():
-        publish(*locate(None, None), repository)
+        promotion.initialise(repository)
     elif not exist_ok:
         raise ReleaseError(f"{folder} is a repository already")
     _say(repository.deployment())
@@ -68,7 +71,7 @@ def list_(as_json: bool, repository: Repository) -> None:
         row: dict[str, Any] = {"name": name, "role": " and ".join(role for role in roles if roles[role] == name)}
         try:
             row |= _facts(repository.release(name))
-            rest = "{created}  threshold {threshold} at prevalence {prevalence}  {site_fitted}".format(**row)
+            rest = f"{row['created']}  {_decides(row)}  {row['site_fitted']}"
         except ReleaseError as error:
             row["error"] = rest = str(error)
         click.echo(json.dumps(row) if as_json else f"{name:{max(map(len, names))}}  {row['role']:6}  {rest}".rstrip())
@@ -89,30 +92,23 @@ def compare(candidate: str, other: str | None, data: Path | None, split: str | N
         if before.get(key) != after.get(key):
             click.echo(f"  {key}: {before.get(key) or '-'} -> {after.get(key) or '-'}")
     if data:
-        _worse(repository, old, new, data, split)
+        _compare_on(repository, old, new, data, split)
 
 
 @command.command()
 @click.argument("name")
 @data_option(required=False)
 @split_option
-@click.option("--force", is_flag=True, help="Promote it even if it is worse, or drops what the site fitted.")
+@_force
 @_repository
 def promote(name: str, data: Path | None, split: str | None, force: bool, repository: Repository) -> None:
     """Check a release and make it live. With --data, refuse one that does worse than the live release."""
 
-    def judge(live: Release, candidate: Release) -> None:
-        lost, faults = set(live.site_fitted) - set(candidate.site_fitted), []
-        if lost:
-            click.echo(f"This site's own {' and '.join(sorted(lost))} in {live.name} would be lost.", err=True)
-        if lost - {"reference"} and "calibration" not in candidate.site_fitted:
-            faults.append("it is not calibrated for this site (see `lungate calibrate`)")
-        if data and (worse := _worse(repository, live, candidate, data, split)):
-            faults.append(f"it is worse in {', '.join(worse)}")
-        if faults and not force:
-            raise ReleaseError(f"{name} was not promoted: {', and '.join(faults)}. --force promotes it all the same.")
+    def compare(live: Release, candidate: Release) -> list[str]:
+        worse = _compare_on(repository, live, candidate, data, split) if data else []
+        return [f"it is worse in {', '.join(worse)}"] if worse else []
 
-    _say(promotion.promote(repository, name, judge))
+    _say(promotion.promote(repository, name, force=force, compare=compare))
 
 
 @command.command()
@@ -131,15 +127,21 @@ def _trial(function: Callable[..., None]) -> click.Command:
 @click.option(
     "--share", type=click.FloatRange(0, 1, min_open=True), default=0.05, show_default=True, help="Of studies."
 )
-def canary(name: str | None, stop: bool, share: float, repository: Repository) -> None:
+@_force
+def canary(name: str | None, stop: bool, share: float, force: bool, repository: Repository) -> None:
     """Let a release answer a share of films."""
-    _say(promotion.try_out(repository, "canary", _name_or_stop(name, stop), share))
+    _check_name_or_stop(name, stop)
+    if name:
+        _say(promotion.start_canary(repository, name, share, force=force))
+    else:
+        _say(promotion.stop_trial(repository, "canary"))
 
 
 @_trial
 def shadow(name: str | None, stop: bool, repository: Repository) -> None:
     """Run a release beside the live one when there is time. Only the metrics see its answers."""
-    _say(promotion.try_out(repository, "shadow", _name_or_stop(name, stop)))
+    _check_name_or_stop(name, stop)
+    _say(promotion.start_shadow(repository, name) if name else promotion.stop_trial(repository, "shadow"))
 
 
 @command.command()
@@ -149,9 +151,9 @@ def shadow(name: str | None, stop: bool, repository: Repository) -> None:
 @_repository
 def prune(names: tuple[str, ...], keep: int, dry_run: bool, repository: Repository) -> None:
     """Delete the named releases, or else old ones that were once live, with the models that only they use."""
-    doomed = list(names) or promotion.prunable(repository, keep)
+    doomed = list(names) or pruning.prunable(repository, keep)
     if not dry_run:
-        promotion.prune(repository, doomed)
+        pruning.prune(repository, doomed)
     click.echo(f"{'Would delete' if dry_run else 'Deleted'} {', '.join(doomed) or 'nothing'}")
 
 
@@ -163,8 +165,9 @@ def reference(films: Path, name: str, repository: Repository) -> None:
     """Copy the live release, with drift and percentiles measured against a folder of the site's own FILMS."""
     check_free(repository, name)
     live = repository.release()
-    taken = take_reference(Pipeline.open(LocalBackend(), repository, live), list(films_in(films)))
-    publish(repository, live.refitted(name, "reference", reference=taken), repository)
+    with Screener(repository.root, live.name) as screener:
+        taken = take_reference(screener, list(films_in(films)))
+    publish(repository, live.derived(name, "reference", reference=taken), repository)
     click.echo(f"Wrote {name} from {taken.films} films. To use it: lungate release promote {name}")
 
 
@@ -183,37 +186,52 @@ def plans_(out: Path, follow: bool, repository: Repository) -> None:
         time.sleep(5)
 
 
-def _name_or_stop(name: str | None, stop: bool) -> str | None:
+def _check_name_or_stop(name: str | None, stop: bool) -> None:
     if bool(name) == stop:
         raise click.UsageError("Give a release's NAME, or --stop.")
-    return name
 
 
 def _say(deployment: Deployment) -> None:
     for role, name in deployment.roles.items():
-        click.echo(f"{role}: {name}" + f" for {deployment.canary_share:.0%} of studies" * (role == "canary"))
+        share = f" for {deployment.canary_share:.0%} of studies" if role == "canary" else ""
+        click.echo(f"{role}: {name}{share}")
 
 
 def _facts(release: Release) -> dict[str, Any]:
-    return {
+    classes = release.heads.classes
+    facts = {
         "created": f"{release.created:%Y-%m-%d}",
-        "classes": ", ".join(release.models.classes),
-        "threshold": round(release.calibration.threshold, 4),
-        "prevalence": round(release.calibration.prevalence, 4),
+        "target": release.target,
+        "classes": ", ".join(classes.names if classes else ()),
+        "findings": ", ".join(release.heads.findings),
+        "threshold": round(classes.calibration.threshold, 4) if classes else None,
+        "prevalence": round(classes.calibration.prevalence, 4) if classes else None,
         "site_fitted": ", ".join(release.site_fitted),
         "limits": " ".join(release.limits),
-    } | {f"model {model.name}": f"version {model.version}" for model in release.models.files}
+    }
+    return facts | {f"model {model.name}": f"version {model.version}" for model in release.models}
 
 
-def _worse(repository: Repository, live: Release, candidate: Release, data: Path, split: str | None) -> list[str]:
-    from lungate_training.data.films import load_films
-    from lungate_training.evaluation import comparison  # the part that needs the audit extra
-    from lungate_training.evaluation.statistics import show
+def _decides(facts: dict[str, Any]) -> str:
+    if not facts["target"]:
+        return facts["findings"]
+    return f"{facts['target']}, threshold {facts['threshold']} at prevalence {facts['prevalence']}"
 
-    differences = comparison.compare(repository, live, candidate, load_films(data), split)
-    for each in differences:
-        click.echo(
-            f"  {each.figure:18} {each.live:.3f} -> {each.candidate:.3f}, "
-            f"a change of {show(each.change)}{'  worse' * each.worse}"
-        )
-    return [each.figure.replace("_", " ") for each in differences if each.worse]
+
+def _compare_on(repository: Repository, live: Release, candidate: Release, data: Path, split: str | None) -> list[str]:
+    """Print how each does on labelled films, and return the figures in which the candidate is worse."""
+    from lungate_training.evaluation import comparison  # these need the audit extra
+    from lungate_training.evaluation.bootstrap import show
+    from lungate_training.evaluation.measure import load_labelled
+    from lungate_training.evaluation.selection import select
+
+    selection = select([live, candidate], load_labelled(data, live, candidate), split)
+    click.echo(f"Comparing on {selection.description}. {selection.sentence}")
+    worse = []
+    for each in comparison.compare(repository, live, candidate, selection.films):
+        figure = each.figure if each.condition == live.target else f"{each.condition} {each.figure}"
+        verdict = "  worse" if each.worse else ""
+        click.echo(f"  {figure:18} {each.live:.3f} -> {each.candidate:.3f}, a change of {show(each.change)}{verdict}")
+        if each.worse:
+            worse.append(figure.replace("_", " "))
+    return worse

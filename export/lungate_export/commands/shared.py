@@ -1,5 +1,7 @@
 """What the commands that write a release share."""
 
+from collections.abc import Collection
+
 import click
 
 from lungate.releases.manifest import Release
@@ -7,18 +9,42 @@ from lungate.releases.repository import Repository
 
 SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
+sensitivity_option = click.option(
+    "--sensitivity", type=SHARE, help="What each threshold aims for. [default: as before, or else 0.85]"
+)
 prevalence_option = click.option(
-    "--prevalence", type=SHARE, help="The share of patients with the disease. [default: that of the films]"
+    "--prevalence",
+    "prevalences",
+    multiple=True,
+    metavar="[FINDING=]SHARE",
+    help="The share of your patients who are positive, or `sample` for the share among the films. [default: as before]",
 )
 
 
-def announce(repository: Repository, release: Release) -> None:
-    calibration, quality = release.calibration, release.quality
+def announce(repository: Repository, release: Release, measured: Collection[str]) -> None:
+    """`measured` are the conditions whose figures are this command's own."""
     click.echo(f"Wrote {repository.manifest_file(release.name)}")
-    click.echo(f"Threshold {calibration.threshold:.3f} at a prevalence of {calibration.prevalence:.3f}.")
-    click.echo(f"Cross-validated on {quality['films']:.0f} films, {quality['positives']:.0f} of them {release.target}:")
-    for name in ("auc", "sensitivity", "specificity", "calibration_error"):
-        click.echo(f"  {name:18} {quality[name]:.3f} ({quality[f'{name}_low']:.3f} to {quality[f'{name}_high']:.3f})")
+    for condition, calibration in release.calibrations.items():
+        click.echo(
+            f"{condition}: threshold {calibration.threshold:.3f} at a prevalence of {calibration.prevalence:.3f}."
+        )
+        if condition in measured:
+            _show_quality(release.quality_of(condition))
+    if release.quality_from:
+        click.echo("Its figures were not measured at this precision. Give --data, or run `lungate evaluate`.")
     click.echo("\n".join(release.limits))
     if repository.deployment().live != release.name:
         click.echo(f"To make it live: lungate release promote {release.name} --repository {repository.root}")
+
+
+def newly_fitted(release: Release, base: Release | None) -> list[str]:
+    before = base.calibrations if base else {}
+    return [name for name, now in release.calibrations.items() if name not in before or before[name].slope != now.slope]
+
+
+def _show_quality(quality: dict[str, float]) -> None:
+    click.echo(f"  Cross-validated on {quality['films']:.0f} films, {quality['positives']:.0f} of them positive:")
+    for name in ("auc", "sensitivity", "specificity", "calibration_error"):
+        if name in quality:
+            low, high = quality[f"{name}_low"], quality[f"{name}_high"]
+            click.echo(f"  {name:18} {quality[name]:.3f} ({low:.3f} to {high:.3f})")

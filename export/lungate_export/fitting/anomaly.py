@@ -7,46 +7,78 @@ from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 
 from lungate.arrays import Array
-from lungate.errors import LungateError
-from lungate.releases.anomaly import Anomaly, Gaussian
-from lungate.releases.manifest import Models
+from lungate.pipeline.heads.anomaly import class_distances, terms
+from lungate.pipeline.networks import having
+from lungate.releases.anomaly import AnomalyHead, FeatureDistance, Gaussian
+from lungate.releases.model import ModelFile, Role, with_role
+from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import Case
 
 _DIMENSIONS = 128
+_MOST_FILMS, _FEWEST_FILMS = 1000, 3  # of each known class
+_USUAL = 0.99  # a film is unlike the training films when it lies further out than this share of them
 
 
-def fit_anomaly(models: Models, target: str, train: Sequence[Case], validation: Sequence[Case]) -> Anomaly:
-    blind = [index for index, model in enumerate(models.classifiers) if not model.saw(target)]
-    member = blind[0] if blind else 0
-    cases = {label: [case for case in train if case.film.label == label] for label in models.randgans}
-    if not (by_class := {label: _features(own, member) for label, own in cases.items() if len(own) >= 3}):
-        raise LungateError(f"the anomaly score needs 3 training films of {' or '.join(cases)} that pass the gate")
-    known = np.concatenate(list(by_class.values()))
-    scale, dimensions = (
-        known.std(0) + 1e-3 * known.std() + 1e-9,
-        max(1, min(_DIMENSIONS, len(known) // 4, known.shape[1])),
-    )
-    projection = (PCA(dimensions, random_state=0).fit(known / scale).components_ / scale).T
-    clouds = {label: _cloud(features @ projection) for label, features in by_class.items()}
-    anomaly = Anomaly(member=member, projection=projection, clouds=clouds, weights=np.zeros(2), offset=0)
+def known_classes(models: Sequence[ModelFile]) -> list[str]:
+    """Those that the anomaly models learned."""
+    return [label for model in models for label in model.labels(Role.ANOMALY_SCORE)]
 
-    # Scaled on held-out films, which lie further out than those that the clouds were fitted to.
-    usual = [case for case in validation if case.film.label in models.randgans] or train
-    parts = anomaly.parts(
-        np.stack([case.randgan_scores for case in usual]), anomaly.distances(_features(usual, member))
-    )
-    # Features that learned the target are no test of novelty, so RANDGAN then scores alone.
-    weights = np.array([1, 1] if blind else [1, 0]) / (parts.std(0) + 1e-9)
+
+def known_films(models: Sequence[ModelFile], films: Sequence[Film]) -> list[Film]:
+    """The training films whose features describe the known classes: adults', where there are any."""
+    if not with_role(models, Role.FEATURES):
+        return []
+    chosen = []
+    for label in known_classes(models):
+        of_class = [film for film in films if film.split == "train" and film.label == label]
+        adults = [film for film in of_class if not film.child]
+        chosen += sorted(adults or of_class, key=lambda film: film.digest)[:_MOST_FILMS]
+    return chosen
+
+
+def fit_anomaly(
+    models: Sequence[ModelFile], target: str | None, known: Sequence[Case], validation: Sequence[Case]
+) -> AnomalyHead | None:
+    """It is scaled on held-out films, which lie further out than the `known` ones that the Gaussians are fitted to."""
+    classes = known_classes(models)
+    if not classes or not validation:
+        return None
+    validation = [case for case in validation if not case.film.child] or validation
+    with_features = with_role(models, Role.FEATURES)
+    blind = [index for index, model in enumerate(with_features) if not (target and model.saw(target))]
+    distance = _fit_distance(blind[0] if blind else 0, known, validation)
+
+    usual = [case for case in validation if case.film.label in classes]
+    usual = usual or [case for case in validation if case.film.label != target] or list(validation)
+    parts = np.array([terms(case.tensors, class_distances(distance, case.tensors)) for case in usual])
+    # Features that learned the target are no test of novelty, so the anomaly models then score alone.
+    weights = np.array([1, 1 if distance and blind else 0]) / (parts.std(0) + 1e-9)
     weights /= (parts @ weights).std() + 1e-9
-    return anomaly.model_copy(
-        update={"weights": weights.astype(np.float32), "offset": -float((parts @ weights).mean())}
-    )
+    return AnomalyHead(distance=distance, weights=weights, offset=-float((parts @ weights).mean()))
+
+
+def _fit_distance(member: int, known: Sequence[Case], validation: Sequence[Case]) -> FeatureDistance | None:
+    by_class = {}
+    for label in dict.fromkeys(case.film.label for case in known):
+        own = [case for case in known if case.film.label == label]
+        if len(own) >= _FEWEST_FILMS:
+            by_class[label] = _features(own, member)
+    if not by_class:
+        return None
+    features = np.concatenate(list(by_class.values()))
+    scale = features.std(0) + 1e-3 * features.std() + 1e-9
+    dimensions = max(1, min(_DIMENSIONS, len(features) // 4, features.shape[1]))
+    projection = (PCA(dimensions, random_state=0).fit(features / scale).components_ / scale).T
+    gaussians = {label: _gaussian(own_features @ projection) for label, own_features in by_class.items()}
+    distance = FeatureDistance(member=member, projection=projection, gaussians=gaussians, limit=0)
+    nearest = distance.to_classes(_features(validation, member)).min(1)
+    return distance.model_copy(update={"limit": float(np.quantile(nearest, _USUAL))})
 
 
 def _features(cases: Sequence[Case], member: int) -> Array:
-    return np.array([case.features[member] for case in cases], np.float64)
+    return np.array([having(case.tensors, Role.FEATURES)[member].values for case in cases], np.float64)
 
 
-def _cloud(points: Array) -> Gaussian:
+def _gaussian(points: Array) -> Gaussian:
     covariance = LedoitWolf().fit(points).covariance_ + 1e-9 * np.eye(points.shape[1])
     return Gaussian(mean=points.mean(0), whitening=np.linalg.cholesky(np.linalg.inv(covariance)))

@@ -3,20 +3,50 @@
 import logging
 import warnings
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
 import torch
 
 from lungate.arrays import Array
-from lungate.errors import ReleaseError
+from lungate.errors import LungateError, ReleaseError
 from lungate.inference import selfcheck
+from lungate.inference.backend import INPUT
 from lungate.inference.local import Session
+from lungate.releases.model import ModelFile
+from lungate_export.onnx.new_model import NewModel
+from lungate_export.onnx.wrapping import remove_notes
+from lungate_training.engine import checkpoint
 from lungate_training.models.base import Model
 
 OPSET = 18  # onnx's default is newer than ONNX Runtime, Triton and TensorRT accept
 TOLERANCE = 1e-3
+
+
+def read_run(run: Path) -> NewModel:
+    record = checkpoint.read_record(run)
+    if not record.outputs:
+        raise LungateError(f"{run} is a {record.recipe.model.kind}, which is not a model that can be served")
+    entry = ModelFile(
+        name=record.recipe.name.replace("-", "_"),
+        version=1,
+        sha256="",
+        input=record.recipe.model.input,
+        outputs=record.outputs,
+        films=record.films,
+        fingerprints=record.fingerprints,
+    )
+    model = checkpoint.load(run)[0]
+    return NewModel(
+        path=run,
+        entry=entry,
+        make_graph=lambda: to_onnx(model, entry.input.shape[-1]).SerializeToString(),
+        check_graph=lambda file, images: check_parity(entry.name, model, file, images),
+        checksum=checkpoint.checksum_of(run),
+        segmenter_checksum=record.segmenter_checksum,
+        without_sources=record.recipe.without_sources,
+        lookalikes=record.lookalikes,
+    )
 
 
 def to_onnx(model: Model, size: int) -> onnx.ModelProto:
@@ -26,7 +56,7 @@ def to_onnx(model: Model, size: int) -> onnx.ModelProto:
         program = torch.onnx.export(
             model.eval(),
             (torch.zeros(2, 1, size, size),),
-            input_names=["image"],
+            input_names=[INPUT],
             output_names=model.OUTPUTS,
             dynamic_shapes=[{0: torch.export.Dim("batch")}],
             opset_version=OPSET,
@@ -34,10 +64,7 @@ def to_onnx(model: Model, size: int) -> onnx.ModelProto:
         )
     assert program
     graph = program.model_proto
-    # The exporter notes the source file behind each node, paths and all.
-    parts: list[Any] = [graph.graph, *graph.graph.node, *graph.graph.initializer, *graph.graph.value_info]
-    for part in parts:
-        del part.metadata_props[:]
+    remove_notes(graph.graph)
     return graph
 
 

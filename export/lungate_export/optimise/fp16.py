@@ -1,5 +1,6 @@
 """A release for GPU servers: the same graphs in fp16, with KIND_GPU configs."""
 
+import logging
 from collections.abc import Sequence
 
 import onnx
@@ -7,13 +8,17 @@ import onnx
 from lungate.errors import ReleaseError
 from lungate.inference.local import LocalBackend
 from lungate.inference.runtime import load_onnxruntime
-from lungate.releases.manifest import ModelFile, Release
-from lungate.releases.publishing import each_model, stage
+from lungate.pipeline.screening import Pipeline
+from lungate.releases.manifest import Release
+from lungate.releases.model import ModelFile
+from lungate.releases.publishing import stage
 from lungate.releases.repository import Repository
-from lungate_export.optimise.int8 import harm
+from lungate_export.building import validation_films
+from lungate_export.optimise.agreement import shortfalls, with_own_quality
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import screen_films
-from lungate_training.evaluation.predictions import Predictions
+
+log = logging.getLogger(__name__)
 
 _SUMS = ["ReduceSum", "ReduceMean"]  # thousands of terms, which fp16 would round away
 _LARGE = 16  # weights past this come from folded batch norms, and magnify rounding: tenfold in MobileNet
@@ -28,19 +33,21 @@ def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch
         like = model.model_copy(update={"name": f"{model.name}_gpu", "precision": "fp16"})
         return stage(scratch, like, _halved(onnx.load(source.verified(model))))
 
-    converted = release.model_copy(update={"models": each_model(release.models, convert)})
-    if validation := [film for film in films if film.split == "validation"]:
-        before, after = (
-            Predictions(each, screen_films(validation, LocalBackend().open(home.graphs(each.models.files)), each))
-            for home, each in ((source, release), (scratch, converted))
-        )
-        if faults := list(harm(before, after)):
+    converted = release.model_copy(update={"models": tuple(map(convert, release.models))})
+    after, selection = None, validation_films(release.models, films)
+    if selection.films:
+        log.info("Checking fp16 on %s. %s", selection.description, selection.sentence)
+        before = screen_films(selection.films, Pipeline.open(LocalBackend(), source, release))
+        after = screen_films(selection.films, Pipeline.open(LocalBackend(), scratch, converted))
+        if faults := list(shortfalls(release, before, after)):
             raise ReleaseError(f"fp16 changes the answers: {'; '.join(faults)}")
-    return converted
+    return with_own_quality(converted, after, release.based_on or release.name)
 
 
 def _halved(graph: onnx.ModelProto) -> bytes:
-    large = {each.name for each in graph.graph.initializer if abs(onnx.numpy_helper.to_array(each)).max() > _LARGE}
+    large = {
+        each.name for each in graph.graph.initializer if abs(onnx.numpy_helper.to_array(each)).max(initial=0) > _LARGE
+    }
     delicate = [node.name for node in graph.graph.node if node.op_type == "Conv" and large & set(node.input)]
     float16 = load_onnxruntime("onnxruntime.transformers.float16")
     half = load_onnxruntime("onnxruntime.transformers.onnx_model").OnnxModel(

@@ -3,8 +3,7 @@
 import logging
 import tempfile
 import timeit
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,47 +12,54 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.inference import selfcheck
+from lungate.inference.backend import INPUT
 from lungate.inference.local import LocalBackend, Session
 from lungate.inference.runtime import load_onnxruntime
-from lungate.pipeline.evidence import observe
 from lungate.pipeline.preprocess import model_input
 from lungate.pipeline.screening import Pipeline
-from lungate.releases.manifest import ModelFile, Release
-from lungate.releases.publishing import each_model, stage
+from lungate.releases.manifest import Release
+from lungate.releases.model import ModelFile, Role
+from lungate.releases.publishing import stage
 from lungate.releases.repository import Repository
 from lungate.results.film import Request
-from lungate.results.reasons import Refusal
+from lungate.results.scores import Scores
+from lungate_export.building import validation_films
+from lungate_export.optimise.agreement import shortfalls, with_own_quality
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import screen_films
-from lungate_training.evaluation.figures import detection
-from lungate_training.evaluation.predictions import Predictions
 
 log = logging.getLogger(__name__)
 
-MAX_DROP, SAME_DECISIONS, MAX_FORM_GAP = 0.005, 0.99, 0.02
+MAX_FORM_GAP = 0.02
 _RANGE_FILMS, _FORM_FILMS = 64, 50
 
 
 def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> Release:
     """Each model is tried on top of those already kept, and always against the fp32 release."""
-    backend, validation = LocalBackend(), [film for film in films if film.split == "validation"]
+    backend, validation = LocalBackend(), validation_films(release.models, films).films
     train = sorted((film for film in films if film.split == "train" and not film.refusal), key=lambda film: film.digest)
     original = Pipeline.open(backend, scratch, release)
-    before = Predictions(release, screen_films(validation, original.runner, release))
-    for model in (release.models.segmenter, *release.models.classifiers):  # the RANDGANs are too small to gain
-        graph = quantise(scratch.model_file(model), list(_inputs(original, model, train[:_RANGE_FILMS])))
-        small = stage(scratch, model.model_copy(update={"version": 2, "precision": "int8", "self_check": {}}), graph)
-        models = each_model(release.models, lambda each, old=model, new=small: new if each is old else each)  # type: ignore[misc]
+    before, kept = screen_films(validation, original), None
+    for model in original.release.models:
+        if model.precision != "fp32" or Role.ANOMALY_SCORE in model.roles:  # the latter are too small to gain
+            continue
+        graph = quantise(scratch.model_file(model), _inputs(original, model, (train or validation)[:_RANGE_FILMS]))
+        changes = {"version": model.version + 1, "precision": "int8", "self_check": {}}
+        small = stage(scratch, model.model_copy(update=changes), graph)
+        models = tuple(small if each is model else each for each in release.models)
         trial = Pipeline.open(backend, scratch, release.model_copy(update={"models": models}))
-        after = Predictions(trial.release, screen_films(validation, trial.runner, trial.release))
-        faults = list(harm(before, after))
-        if (gap := _form_gap(trial, [case.film for case in after.screening.cases])) > MAX_FORM_GAP:
+        after = screen_films(validation, trial)
+        faults = list(shortfalls(release, before, after))
+        if (gap := _form_gap(trial, [case.film for case in after.cases])) > MAX_FORM_GAP:
             faults.append(f"one film in two forms differs by {gap:.3f}")
         if _seconds(scratch, small) >= _seconds(scratch, model):
             faults.append("it is no faster here")
-        log.info("%s %s", model.name, f"stays fp32: {'; '.join(faults)}" if faults else "is int8")
-        release = release if faults else trial.release
-    return release
+        if faults:
+            log.info("%s stays fp32: %s", model.name, "; ".join(faults))
+        else:
+            log.info("%s is int8", model.name)
+            release, kept = trial.release, after
+    return with_own_quality(release, kept, release.based_on or release.name) if kept else release
 
 
 def quantise(file: Path, images: Sequence[Array]) -> bytes:
@@ -62,7 +68,7 @@ def quantise(file: Path, images: Sequence[Array]) -> bytes:
     quantization = load_onnxruntime("onnxruntime.quantization")
 
     class Films:
-        feeds = iter([{"image": image[None]} for image in images])
+        feeds = iter([{INPUT: image[None]} for image in images])
 
         def get_next(self) -> Any:
             return next(self.feeds, None)
@@ -77,38 +83,26 @@ def quantise(file: Path, images: Sequence[Array]) -> bytes:
         return done.read_bytes()
 
 
-def harm(before: Predictions, after: Predictions) -> Iterator[str]:
-    """The ways in which `after` falls short on the same films."""
-    old, new = ({case.film.where: case.scores.decision for case in sheet.screening.cases} for sheet in (before, after))
-    if (same := np.mean([old.get(film.where) == new.get(film.where) for film in before.films])) < SAME_DECISIONS:
-        yield f"only {same:.1%} of decisions are the same"
-    aucs = [(detection(sheet)["auc"] or {"value": 0})["value"] for sheet in (before, after)]
-    dices = [
-        sheet.column(lambda case: case.dice or 0).sum() / max(1, sum(bool(f.mask) for f in sheet.films))
-        for sheet in (before, after)
-    ]
-    for name, (was, now) in {"AUC": aucs, "Dice": dices}.items():
-        if was - now >= MAX_DROP:
-            yield f"{name} drops by {was - now:.3f}"
-
-
-def _inputs(pipeline: Pipeline, model: ModelFile, films: Sequence[Film]) -> Iterator[Array]:
-    models = pipeline.release.models
-    for image in (film.image(models.image_sizes) for film in films):
-        with suppress(Refusal):
-            yield model_input(models.input_of(model), image, observe(pipeline.runner, models, image).lungs)
+def _inputs(pipeline: Pipeline, model: ModelFile, films: Sequence[Film]) -> list[Array]:
+    images = [film.image(pipeline.image_sizes) for film in films]
+    return [model_input(model.input, image, pipeline.networks.segment(image)[0]) for image in images]
 
 
 def _form_gap(pipeline: Pipeline, films: Sequence[Film]) -> float:
     """Between a film at 16 bits and at 8, as the 95th percentile. Rounding inside a network magnifies that."""
     gaps = [0.0]
-    for picture in (film.image(pipeline.image_sizes) for film in films[:: len(films) // _FORM_FILMS + 1]):
-        forms = picture, replace(picture, pixels=np.rint(picture.pixels * 230 + 10) / np.float32(255))
-        first, second = (pipeline.examine(form, Request(b"")).scores for form in forms)
-        gaps.append(abs((first.probability or 0) - (second.probability or 0)) if first and second else 1)
+    for film in films[:: len(films) // _FORM_FILMS + 1]:
+        image = film.image(pipeline.image_sizes)
+        rounded = replace(image, pixels=np.rint(image.pixels * 230 + 10) / np.float32(255))
+        first, second = (pipeline.examine(form, Request(b"")).scores for form in (image, rounded))
+        gaps.append(np.abs(_probabilities(first) - _probabilities(second)).max() if first and second else 1)
     return float(np.quantile(gaps, 0.95))
 
 
+def _probabilities(scores: Scores) -> Array:
+    return np.array([scores.probability or 0, *(finding.probability for finding in scores.findings.values())])
+
+
 def _seconds(repository: Repository, model: ModelFile) -> float:
-    session, image = Session(repository.model_file(model)), selfcheck.phantom((1, model.size, model.size))
+    session, image = Session(repository.model_file(model)), selfcheck.phantom(model.input.shape)
     return min(timeit.repeat(lambda: session(image), number=1, repeat=15))

@@ -19,7 +19,7 @@ from lungate.files import write_atomically
 from lungate.inference import selfcheck
 from lungate.inference.backend import Outputs
 from lungate.releases import triton_config
-from lungate.releases.manifest import ModelFile
+from lungate.releases.model import ModelFile
 from lungate.releases.repository import Repository
 
 
@@ -33,7 +33,7 @@ class Gpu:
         return f"{model.sha256}-{re.sub(r'[^A-Za-z0-9.]+', '_', self.name)}-{self.tensorrt.__version__}"
 
 
-def build(tensorrt: Any, graph: bytes, size: int) -> bytes:
+def build(tensorrt: Any, graph: bytes, shape: tuple[int, int, int]) -> bytes:
     """The graph's own types decide the precision."""
     logger = tensorrt.Logger(tensorrt.Logger.ERROR)
     builder = tensorrt.Builder(logger)
@@ -42,7 +42,7 @@ def build(tensorrt: Any, graph: bytes, size: int) -> bytes:
     if not parser.parse(graph):
         raise ReleaseError(f"TensorRT cannot read the graph: {parser.get_error(0)}")
     profile, config = builder.create_optimization_profile(), builder.create_builder_config()
-    profile.set_shape("image", *((batch, 1, size, size) for batch in (1, 4, triton_config.MAX_BATCH)))
+    profile.set_shape("image", *((batch, *shape) for batch in (1, 4, triton_config.MAX_BATCH)))
     config.add_optimization_profile(profile)
     if (plan := builder.build_serialized_network(network, config)) is None:
         raise ReleaseError("TensorRT could not build a plan")
@@ -53,9 +53,7 @@ def derive(source: Repository, out: Path, gpu: Gpu) -> list[ModelFile]:
     """Mirror every release's models as plans, under the same names and versions. Returns those that were added."""
     cache = out / "cache"
     cache.mkdir(parents=True, exist_ok=True)
-    models = {
-        (model.name, model.version): model for name in source.names() for model in source.release(name).models.files
-    }
+    models = {(model.name, model.version): model for name in source.names() for model in source.release(name).models}
     added = []
     for model in models.values():
         folder, cached = out / "models" / model.name, cache / f"{gpu.key(model)}.plan"
@@ -63,11 +61,11 @@ def derive(source: Repository, out: Path, gpu: Gpu) -> list[ModelFile]:
         if placed.exists() and cached.exists() and placed.samefile(cached):
             continue
         if not cached.exists():
-            plan = build(gpu.tensorrt, source.verified(model).read_bytes(), model.size)
+            plan = build(gpu.tensorrt, source.verified(model).read_bytes(), model.input.shape)
             # Even an fp32 plan multiplies in TF32.
             selfcheck.check(
                 source.graph(model),
-                gpu.run(plan, selfcheck.phantom((1, model.size, model.size))),
+                gpu.run(plan, selfcheck.phantom(model.input.shape)),
                 selfcheck.TOLERANCE["fp16"],
             )
             write_atomically(cached, plan)

@@ -5,19 +5,19 @@ from lungate.v1 import screening_pb2 as pb
 
 
 def describe(release: Release) -> pb.DescribeReleaseResponse:
-    calibration = release.calibration
-    return pb.DescribeReleaseResponse(
+    described = pb.DescribeReleaseResponse(
         name=release.name,
-        classes=release.models.classes,
-        target=release.target,
-        threshold=calibration.threshold,
-        prevalence=calibration.prevalence,
-        target_sensitivity=calibration.target_sensitivity,
-        minimum_age_years=release.doubts.ages[0],
-        maximum_age_years=release.doubts.ages[1],
-        models=[
-            pb.Model(name=model.name, version=model.version, sha256=model.sha256) for model in release.models.files
-        ],
-        quality=release.quality,
+        findings=sorted(release.heads.findings),
+        minimum_age_years=release.ages[0],
+        maximum_age_years=release.ages[1],
+        models=[pb.Model(name=model.name, version=model.version, sha256=model.sha256) for model in release.models],
+        quality={} if release.quality_from else release.quality,
         limits=release.limits,
     )
+    if classes := release.heads.classes:
+        described.classes.extend(classes.names)
+        described.target = classes.target
+        described.threshold = classes.calibration.threshold
+        described.prevalence = classes.calibration.prevalence
+        described.target_sensitivity = classes.calibration.target_sensitivity
+    return described

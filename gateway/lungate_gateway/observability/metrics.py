@@ -72,7 +72,7 @@ class Metrics:
                 self.decisions.labels(release.name, decision)
             refused = release.reference.not_screened
             shares = {("outcome", "screened"): 1 - refused, ("outcome", "not_screened"): refused}
-            shares |= {(signal, str(fifth + 1)): 0.2 for signal in ("probability", "anomaly") for fifth in range(5)}
+            shares |= {(signal, str(fifth + 1)): 0.2 for signal in release.reference.signals for fifth in range(5)}
             for labels, share in shares.items():
                 self.bins.labels(release.name, *labels)
                 self.reference.labels(release.name, *labels).set(share)
@@ -86,10 +86,9 @@ class Metrics:
             self.refusals.labels(result.reason_code).inc()
             return
         self.decisions.labels(release.name, scores.decision).inc()
-        for signal, value in (("probability", scores.probability), ("anomaly", scores.anomaly_score)):
-            if value is None:
-                continue
-            fifth = np.searchsorted(getattr(release.reference, signal)[_EDGES], value) + 1
+        values = {"probability": scores.probability, "anomaly": scores.anomaly_score}
+        for signal, percentiles in release.reference.signals.items():
+            fifth = np.searchsorted(percentiles[_EDGES], values[signal] or 0) + 1
             self.bins.labels(release.name, signal, str(fifth)).inc()
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from lungate.errors import Abandoned
-from lungate.pipeline.evidence import Observer
+from lungate.pipeline.observer import Observer
 from lungate.releases.manifest import Release
 from lungate.results.film import Request, Result
 from lungate_gateway.observability.logs import fields

@@ -10,8 +10,9 @@ from lungate.errors import BackendError, LungateError
 from lungate.inference.backend import Backend
 from lungate.inference.background import in_background
 from lungate.pipeline.screening import Pipeline
+from lungate.releases.deployment import Deployment
 from lungate.releases.manifest import Release
-from lungate.releases.repository import Deployment, Repository
+from lungate.releases.repository import Repository
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import Metrics
 

@@ -7,11 +7,10 @@ import click
 
 from lungate.commands.options import data_option, release_option, repository_option, split_option
 from lungate.files import write_atomically
-from lungate_training.data.films import load_films
-from lungate_training.evaluation.figures import Figures, figures
-from lungate_training.evaluation.measure import measure, open_pipeline
+from lungate_training.evaluation.measure import load_labelled, measure, open_pipeline
+from lungate_training.evaluation.predictions import predictions_of
 from lungate_training.evaluation.report import report, worst_mistakes
-from lungate_training.evaluation.shortcuts import shortcuts
+from lungate_training.evaluation.shortcuts import shared_between_splits, shortcuts
 from lungate_training.evaluation.tables import words
 
 
@@ -34,12 +33,24 @@ def command(
     if out.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the report's name must end in .html", param_hint="--out")
     out.parent.mkdir(parents=True, exist_ok=True)
-    pipeline, films = open_pipeline(repository, release), load_films(data)
-    sheet, described = measure(pipeline, films, split)
-    found: Figures = figures(sheet) | {"split": described, "shortcuts": shortcuts(sheet, films)}
-    page = report(found, sheet, worst_mistakes(pipeline, sheet, mistakes) if mistakes else [])
+    pipeline = open_pipeline(repository, release)
+    films = load_labelled(data, pipeline.release)
+    found, screening = measure(pipeline, films, split)
+    by_condition = predictions_of(pipeline.release, screening)
+    for condition, predictions in by_condition.items():
+        found["findings"].get(condition, found)["shortcuts"] = shortcuts(predictions)
+    found.setdefault("shortcuts", {})["shared_between_splits"] = shared_between_splits(pipeline.release, films)
+
+    page = report(found, by_condition, worst_mistakes(pipeline, by_condition, mistakes))
     write_atomically(out, page.encode(errors="replace"), mode=0o600 if mistakes else 0o666)
     write_atomically(out.with_suffix(".json"), json.dumps(found, indent=2).encode())
+
+    click.echo(f"{found['release']} on {found['split']}. {found['left_out_text']}\n")
     for name, check in found["shortcuts"].items():
         click.echo(f"{words(name):22} {check['verdict']:12} {check['words']}")
+    for finding, figures in found["findings"].items():
+        verdicts = ", ".join(
+            f"{words(name).lower()}: {check['verdict']}" for name, check in figures["shortcuts"].items()
+        )
+        click.echo(f"{finding:22} {verdicts}")
     click.echo("\n".join(["", *pipeline.release.limits, f"Wrote {out} and {out.with_suffix('.json')}"]))

@@ -11,8 +11,8 @@ from rich.table import Table
 from lungate.commands.options import EXISTING, data_option, release_option, repository_option, split_option
 from lungate.results.wording import DISCLAIMER
 from lungate_training.data.films import load_films
-from lungate_training.evaluation.figures import Figures, figures
-from lungate_training.evaluation.measure import gate_figures, measure, open_pipeline
+from lungate_training.evaluation.figures import Figures
+from lungate_training.evaluation.measure import gate_figures, load_labelled, measure, open_pipeline
 from lungate_training.evaluation.tables import tables
 from lungate_training.evaluation.unseen import HALVES, unseen
 
@@ -39,13 +39,13 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure a release on labelled films, through the serving pipeline."""
-    pipeline, films = open_pipeline(repository, release), load_films(data)
+    pipeline = open_pipeline(repository, release)
+    films = load_labelled(data, pipeline.release)
     if sources:
         found: Figures = {"release": pipeline.release.name, "split": f"the {half} half"}
         found |= {"unseen": unseen(pipeline, films, sources.split(","), half)}
     else:
-        sheet, described = measure(pipeline, films, split)
-        found = figures(sheet) | {"split": described}
+        found, _ = measure(pipeline, films, split)
     if not_frontal:
         found |= {"gate": gate_figures(pipeline, load_films(not_frontal))}
     if as_json:
@@ -53,7 +53,9 @@ def command(
         return
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 170
-    console.print(f"{found['release']} on {found['split']}. Intervals are 95%, from resampling patients.")
+    console.print(f"{found['release']} on {found['split']}. Intervals are 95%, from a bootstrap over patients.")
+    if "left_out_text" in found:
+        console.print(found["left_out_text"])
     for table in tables(found):
         console.print(f"\n{table.title}", style="bold")
         shown = Table(*table.header, box=box.SIMPLE_HEAD, show_edge=False)

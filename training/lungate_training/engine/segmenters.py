@@ -25,7 +25,7 @@ def usual_segmenter(recipe: Recipe, folder: Path) -> Path:
         return beside
     repository, release = locate(None, None)
     log.info("Finding the lungs with the segmenter of %s", release.name)
-    return repository.verified(release.models.segmenter)
+    return repository.verified(release.segmenter)
 
 
 def open_segmenter(path: Path) -> Segmenter:

@@ -5,18 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
-from lungate.releases.fusion import logit, sigmoid
 from lungate.releases.manifest import Release
 from lungate.releases.repository import Repository
 from lungate_training.data.films import Film
-from lungate_training.evaluation import statistics
-from lungate_training.evaluation.measure import default_split, measure
-from lungate_training.evaluation.predictions import Predictions
-from lungate_training.evaluation.statistics import Bootstrap, Estimate, Statistic
+from lungate_training.evaluation.bootstrap import Draws, Estimate, estimate
+from lungate_training.evaluation.cases import screen_films
+from lungate_training.evaluation.predictions import Predictions, predictions_of
 
 # How much worse a candidate may measure. Some slack, or chance alone would refuse half of all equal ones.
 MARGINS = {
@@ -31,6 +28,7 @@ MARGINS = {
 
 @dataclass(frozen=True)
 class Difference:
+    condition: str
     figure: str
     live: float
     candidate: float
@@ -41,43 +39,37 @@ class Difference:
         return self.change["value"] < -MARGINS[self.figure]
 
 
-def compare(
-    repository: Repository, live: Release, candidate: Release, films: Sequence[Film], split: str | None
-) -> list[Difference]:
-    if live.target != candidate.target:
-        raise LungateError(f"{live.name} screens for {live.target} and {candidate.name} for {candidate.target}")
-    split = split or default_split([live, candidate], films)
-    backend = LocalBackend()
-    sheets = [measure(Pipeline.open(backend, repository, release), films, split)[0] for release in (live, candidate)]
-    if sheets[0].positive.all() or not sheets[0].positive.any():
-        raise LungateError(f"the films to compare on (split: {split}) need both {live.target} and other labels")
-    old, new = map(_figures, sheets)
-    estimate, once = (
-        Bootstrap([film.group for film in sorted(sheets[0].films, key=lambda film: film.where)]),
-        np.ones((1, len(sheets[0].films))),
-    )
+def compare(repository: Repository, live: Release, candidate: Release, films: Sequence[Film]) -> list[Difference]:
+    """For each condition that both decide on, and that the films have both positives and negatives of."""
+    shared = [name for name in live.calibrations if name in candidate.calibrations]
+    if not shared:
+        raise LungateError(f"{live.name} and {candidate.name} screen for different things, so they cannot be compared")
+    backend, sides = LocalBackend(), []
+    for prior_seed, release in enumerate((live, candidate)):  # two seeds, or 3 of 3 on both sides would be a sure tie
+        screening = screen_films(films, Pipeline.open(backend, repository, release))
+        sides.append(predictions_of(release, screening, prior_seed))
+    before, after = sides
     found = []
-    for name in MARGINS:
-        if change := estimate(lambda weights, name=name: new[name](weights) - old[name](weights)):  # type: ignore[misc]
-            found.append(Difference(name, float(old[name](once)[0]), float(new[name](once)[0]), change))
+    for condition in shared:
+        if condition not in before or len(set(before[condition].positive)) < 2:
+            continue
+        old, new = _figures(before[condition]), _figures(after[condition])
+        for figure in MARGINS:
+            if change := estimate(new[figure] - old[figure]):
+                found.append(Difference(condition, figure, float(old[figure][0]), float(new[figure][0]), change))
+    if not found:
+        raise LungateError(f"the films to compare on need both positives and negatives of {' or '.join(shared)}")
     return found
 
 
-def _figures(sheet: Predictions) -> dict[str, Statistic]:
-    """Higher is better in each. Films are put in one order, so that both releases meet the same resamplings."""
-    order = np.argsort([film.where for film in sheet.films])
-    positive, flagged, screened, probability, doubted = (
-        column[order]
-        for column in (sheet.positive, sheet.flagged, sheet.screened, sheet.probability, sheet.indeterminate)
-    )
+def _figures(predictions: Predictions) -> dict[str, Draws]:
+    """Higher is better in each."""
+    bootstrap, positive, screened = predictions.bootstrap, predictions.positive, predictions.screened
+    found = predictions.detection()
     # Each release states its own prevalence, so its probabilities are first moved to that of these films.
-    here: Array = sigmoid(logit(probability) + sheet.release.calibration.shift_to(float(positive.mean())))
-    error = statistics.calibration_error(here, positive, screened)
-    return {
-        "auc": statistics.auc(probability, positive, ~positive),
-        "sensitivity": statistics.mean(flagged, positive),
-        "balanced_accuracy": statistics.balanced_accuracy(positive, flagged),
-        "screened": statistics.mean(screened),
-        "decided": statistics.mean(~doubted),
-        "calibration": lambda weights: 1 - error(weights),
+    here = predictions.calibration.move(predictions.probability, float(positive.mean()))
+    return found | {
+        "screened": bootstrap.share(screened, np.ones_like(screened)),
+        "decided": 1 - found["indeterminate"],
+        "calibration": 1 - bootstrap.calibration_error(here, positive, screened),
     }

@@ -1,4 +1,4 @@
-"""What `evaluate` and `audit` both do."""
+"""What the commands that measure a release all do."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,42 +9,48 @@ from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.manifest import Release
 from lungate.releases.repository import locate
-from lungate_training.data.films import Film
-from lungate_training.evaluation.cases import check_labels, screen_films
-from lungate_training.evaluation.figures import Figures
-from lungate_training.evaluation.predictions import Predictions
+from lungate_training.data.films import Film, load_films
+from lungate_training.evaluation.cases import Screening, screen_films
+from lungate_training.evaluation.figures import Figures, figures
+from lungate_training.evaluation.labels import check_labels
+from lungate_training.evaluation.selection import select, trained_on
 
 
 def open_pipeline(root: Path | None, name: str | None) -> Pipeline:
-    repository, release = locate(root, name)
-    return Pipeline.open(LocalBackend(), repository, release)
+    return Pipeline.open(LocalBackend(), *locate(root, name))
 
 
-def default_split(releases: Sequence[Release], films: Sequence[Film]) -> str:
-    """The test split if a release was fitted on any of these sources, and else every film."""
-    counts = [release.calibration.films for release in releases]
-    counts += [model.films for release in releases for model in release.models.files]
-    return "test" if {source for count in counts for source in count} & {film.source for film in films} else "all"
+def load_labelled(data: Path, *releases: Release) -> list[Film]:
+    """The films, with the columns of these releases' findings, and no label that they do not know."""
+    films = load_films(data, findings=sorted({name for release in releases for name in release.heads.findings}))
+    for release in releases:
+        if classes := release.heads.classes:
+            check_labels(films, classes.names, classes.target)
+        if not any(film.findings or (film.label and classes) for film in films):
+            wanted = ", ".join(release.heads.findings)
+            raise LungateError(f"{data} has no column for any finding of {release.name}: {wanted}")
+    return films
 
 
-def measure(pipeline: Pipeline, films: Sequence[Film], split: str | None) -> tuple[Predictions, str]:
-    release = pipeline.release
-    check_labels(films, release.models.classes, release.target)
-    split = split or default_split([release], films)
-    if not (chosen := [film for film in films if split in ("all", film.split)]):
-        raise LungateError(f"no film is in the {split} split. If the release never saw these films, use --split all.")
-    sheet = Predictions(release, screen_films(chosen, pipeline.runner, release))
-    return sheet, "every film given" if split == "all" else f"the {split} split"
+def measure(pipeline: Pipeline, films: Sequence[Film], split: str | None) -> tuple[Figures, Screening]:
+    selection = select([pipeline.release], films, split)
+    screening = screen_films(selection.films, pipeline)
+    chosen = {"split": selection.description, "left_out": selection.counts, "left_out_text": selection.sentence}
+    return figures(pipeline.release, screening) | chosen, screening
 
 
 def gate_figures(pipeline: Pipeline, pictures: Sequence[Film]) -> Figures:
-    """How many not-frontal pictures get no score: held-out ones of known kinds, and all of a kind never trained on."""
-    models = pipeline.release.models
-    unseen = [film for film in pictures if film.split != "train" or not models.segmenter.saw(film.label)]
-    refused = Counter(film.label for film, _ in screen_films(unseen, pipeline.runner, models).refused)
-    kinds = Counter(film.label for film in unseen)
-    names = {
-        kind: kind if models.segmenter.saw(kind) else f"{kind}, a kind left out of training" for kind in sorted(kinds)
-    }
-    rows = {name: {"pictures": kinds[kind], "refused": refused[kind]} for kind, name in names.items()}
-    return rows | {"all": {"pictures": len(unseen), "refused": refused.total()}}
+    """How many pictures that are no frontal chest get no score, of those that the gate never learned from."""
+    segmenter = pipeline.release.segmenter
+    if segmenter.fingerprints is None:
+        learned = [film for film in pictures if film.split == "train" and segmenter.saw(film.label)]
+    else:
+        learned = trained_on(pictures, [segmenter.fingerprints])
+    places = {film.where for film in learned}
+    new = [film for film in pictures if film.where not in places]
+    refused = Counter(film.label for film, _ in screen_films(new, pipeline.networks).refused)
+    rows: Figures = {}
+    for kind, count in sorted(Counter(film.label for film in new).items()):
+        name = kind if segmenter.saw(kind) else f"{kind}, a kind left out of training"
+        rows[name] = {"pictures": count, "refused": refused[kind]}
+    return rows | {"all": {"pictures": len(new), "refused": refused.total()}, "left_out_as_trained_on": len(learned)}

@@ -2,59 +2,77 @@
 
 import base64
 import io
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from importlib.resources import files
-from typing import Any
 
 import jinja2
 import numpy as np
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from lungate.imaging.pool import Decoders
-from lungate.imaging.sources import read_film
-from lungate.pipeline.screening import Pipeline, screen
+from lungate.pipeline.screening import Pipeline
+from lungate.releases.calibration import logit
 from lungate.results.film import PictureKind, Request
 from lungate.results.wording import DISCLAIMER
+from lungate_training.data.films import Film
+from lungate_training.evaluation.bootstrap import calibration_bins
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.predictions import Predictions
-from lungate_training.evaluation.statistics import calibration_bins
 from lungate_training.evaluation.tables import tables, words
 
 
-def report(figures: Figures, sheet: Predictions, mistakes: list[dict[str, Any]]) -> str:
+@dataclass(frozen=True)
+class Mistake:
+    film: Film
+    condition: str
+    is_miss: bool  # or else a false alarm
+    probability: float
+    margin: float  # from the threshold, in log-odds
+    png: bytes = b""
+
+
+def report(figures: Figures, by_condition: dict[str, Predictions], mistakes: list[Mistake]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.filters |= {
         "words": words,
         "inline": lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}",
     }
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    reliance = figures["shortcuts"]["lungs_blanked"].get("reliance")
-    plots = {"curves": _curves(sheet), "reliance": reliance and _reliance(reliance)}
-    return template.render(figures=figures, tables=tables(figures), mistakes=mistakes, notice=DISCLAIMER, **plots)
-
-
-def worst_mistakes(pipeline: Pipeline, sheet: Predictions, count: int) -> list[dict[str, Any]]:
-    """The lowest missed positives and the highest false alarms, `count` of each, drawn from their files."""
-    order = [index for index in np.argsort(sheet.probability) if sheet.screened[index]]
-    missed = [index for index in order if sheet.positive[index] and not sheet.flagged[index]]
-    alarms = [index for index in reversed(order) if sheet.flagged[index] and not sheet.positive[index]]
-    found, asking = [], Request(b"", pictures=(PictureKind.OVERLAY,))
-    with Decoders(1) as decoders:
-        for index in missed[:count] + alarms[:count]:
-            film = sheet.films[index]
-            result, _ = screen(
-                replace(asking, image=read_film(film.path)), decoders, lambda _: pipeline, pipeline.image_sizes
-            )
-            if png := result.pictures.get(PictureKind.OVERLAY):
-                found.append({"film": film, "probability": sheet.probability[index], "png": png})
-    return found
-
-
-def _curves(sheet: Predictions) -> bytes | None:
-    positive, probability, flagged = (
-        column[sheet.screened] for column in (sheet.positive, sheet.probability, sheet.flagged)
+    sections = []
+    for condition, predictions in by_condition.items():
+        own = figures["findings"].get(condition, figures)
+        reliance = own["shortcuts"]["lungs_blanked"].get("reliance")
+        plots = {"curves": _curves(predictions), "reliance": _reliance(reliance) if reliance else None}
+        sections.append({"condition": condition, "figures": own, **plots})
+    return template.render(
+        figures=figures, sections=sections, tables=tables(figures), mistakes=mistakes, disclaimer=DISCLAIMER
     )
+
+
+def worst_mistakes(pipeline: Pipeline, by_condition: dict[str, Predictions], count: int) -> list[Mistake]:
+    """The misses and the false alarms that lie furthest from their thresholds, `count` of each, with overlays."""
+    found = []
+    for condition, predictions in by_condition.items():
+        margins = np.abs(logit(predictions.probability) - logit(predictions.calibration.threshold))
+        for row in np.flatnonzero(predictions.screened & (predictions.flagged != predictions.positive)):
+            is_miss = bool(predictions.positive[row])
+            found.append(
+                Mistake(predictions.films[row], condition, is_miss, predictions.probability[row], margins[row])
+            )
+    found.sort(key=lambda mistake: -mistake.margin)
+    misses = [mistake for mistake in found if mistake.is_miss]
+    false_alarms = [mistake for mistake in found if not mistake.is_miss]
+    return [replace(each, png=_overlay(pipeline, each.film)) for each in misses[:count] + false_alarms[:count]]
+
+
+def _overlay(pipeline: Pipeline, film: Film) -> bytes:
+    result = pipeline.examine(film.image(pipeline.image_sizes), Request(b"", pictures=(PictureKind.OVERLAY,)))
+    return result.pictures[PictureKind.OVERLAY]
+
+
+def _curves(predictions: Predictions) -> bytes | None:
+    screened = predictions.where(predictions.screened)
+    positive, probability, flagged = screened.positive, screened.probability, screened.flagged
     if positive.all() or not positive.any():
         return None
     figure = Figure((11, 3.7), layout="constrained")
@@ -66,7 +84,8 @@ def _curves(sheet: Predictions) -> bytes | None:
     recall.step(*precision_recall_curve(positive, probability)[1::-1], where="post")
     recall.axhline(positive.mean(), color="grey", linestyle=":")
     recall.set(title="Precision and recall", xlabel="Recall", ylabel="Precision")
-    bins = (bins := calibration_bins(probability))[:, bins.any(0)]
+    bins = calibration_bins(probability)
+    bins = bins[:, bins.any(0)]
     sizes = bins.sum(0)
     calibration.scatter(probability @ bins / sizes, positive @ bins / sizes, 12 + 300 * sizes / sizes.sum())
     calibration.set(title="Calibration (area shows films)", xlabel="Stated probability", ylabel="Share positive")

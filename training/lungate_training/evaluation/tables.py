@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from lungate_training.evaluation.figures import Figures
-from lungate_training.evaluation.statistics import show
+from lungate_training.evaluation.bootstrap import show
+from lungate_training.evaluation.figures import GROUPINGS, Figures
+
+_ACRONYMS = {"auc", "pa", "randgan"}
 
 
 @dataclass(frozen=True)
@@ -21,48 +23,60 @@ def markdown(table: Table) -> str:
 
 
 def words(key: str) -> str:
-    spelt = [{"auc": "AUC", "pa": "PA", "randgan": "RANDGAN"}.get(word, word) for word in key.split("_")]
-    return (text := " ".join(spelt))[:1].upper() + text[1:]
+    text = " ".join(word.upper() if word in _ACRONYMS else word for word in key.split("_"))
+    return text[:1].upper() + text[1:]
 
 
 def tables(figures: Figures) -> list[Table]:
-    found = list(_tables(figures)) if "all" in figures else []
+    found = list(_target_tables(figures)) if "all" in figures else []
+    if "findings" in figures:
+        found += _finding_tables(figures["findings"])
+        found.append(Table("Not screened", ["Reason", "Films"], list(_flat(figures["not_screened_reasons"]))))
+        rows = [[source, str(row["films"]), show(row["dice"])] for source, row in figures["dice"].items()]
+        found.append(Table("Lung masks, each in its own style", ["Source", "Films", "Dice"], rows))
     titles = {"gate": "Pictures that must get no score", "unseen": "Sources that the classifiers never saw"}
-    found += [
-        Table(title, ["Figure", "Value"], list(_flat(figures[key]))) for key, title in titles.items() if key in figures
-    ]
+    for key, title in titles.items():
+        found.append(Table(title, ["Figure", "Value"], list(_flat(figures.get(key, {})))))
     return [table for table in found if table.rows]
 
 
-def _tables(figures: Figures) -> Iterator[Table]:
+def _target_tables(figures: Figures) -> Iterator[Table]:
     overall, adults, target = figures["all"], figures["adults"], figures["target"]
     rows = [[words(key), _cell(overall[key]), _cell(adults[key])] for key in overall if key != "confusion"]
     yield Table(f"{target} against the rest, at a threshold of {figures['threshold']:.3f}", ["", "All", "Adults"], rows)
     answers = list(overall["confusion"]["positive"])
     rows = [[words(truth), *map(str, row.values())] for truth, row in overall["confusion"].items()]
     yield Table("Confusion matrix", ["", *map(words, answers)], rows)
-    yield Table("Not screened", ["Reason", "Films"], list(_flat(figures["not_screened_reasons"])))
-    keys = ["films", "positives", "not_screened", "auc", "sensitivity", "specificity", "indeterminate"]
     for grouping, groups in figures["by"].items():
-        rows = [[name, *(_cell(group[key]) for key in keys)] for name, group in groups.items()]
-        yield Table(f"By {grouping.replace('_', ' ')}", ["", *map(words, keys)], rows)
+        yield _by_row(f"By {grouping.replace('_', ' ')}", groups)
     rows = [[label, show(share)] for label, share in figures["adults_flagged_by_label"].items()]
     yield Table(f"Adults flagged as {target}", ["Label", "Share"], rows)
     called = sorted({name for row in figures["classes"].values() for name in row})
     rows = [[label, *(str(row.get(name, 0)) for name in called)] for label, row in figures["classes"].items()]
     yield Table("Most probable class, by label", ["Label", *called], rows)
     rows = [
-        [r["source"], " against ".join(r["classes"]), r["view"], str(r["films"]), show(r["auc"])]
-        for r in figures["inside_sources"]
+        [row["source"], " against ".join(row["classes"]), row["view"], str(row["films"]), show(row["auc"])]
+        for row in figures["inside_sources"]
     ]
     yield Table("Inside one source", ["Source", "Classes", "View", "Films", "AUC"], rows)
-    rows = [[source, str(row["films"]), show(row["dice"])] for source, row in figures["dice"].items()]
-    yield Table("Lung masks, each in its own style", ["Source", "Films", "Dice"], rows)
-    yield Table(
-        f"Anomaly scores of adults, {target} against the known classes",
-        ["Figure", "Value"],
-        list(_flat(figures["anomaly"])),
-    )
+    title = f"Anomaly scores of adults, {target} against the known classes"
+    yield Table(title, ["Figure", "Value"], list(_flat(figures["anomaly"])))
+
+
+def _finding_tables(findings: Figures) -> Iterator[Table]:
+    yield _by_row("Each finding against the rest", {name: each["all"] for name, each in findings.items()})
+    for grouping in GROUPINGS:
+        groups: Figures = {}
+        for name, each in findings.items():
+            if len(each["by"][grouping]) > 1:
+                groups |= {f"{name}, {value}": group for value, group in each["by"][grouping].items()}
+        yield _by_row(f"Findings by {grouping.replace('_', ' ')}", groups)
+
+
+def _by_row(title: str, groups: Figures) -> Table:
+    keys = ["films", "positives", "not_screened", "auc", "sensitivity", "specificity", "indeterminate"]
+    rows = [[name, *(_cell(group[key]) for key in keys)] for name, group in groups.items()]
+    return Table(title, ["", *map(words, keys)], rows)
 
 
 def _flat(tree: Figures, prefix: str = "") -> Iterator[list[str]]:
@@ -77,4 +91,6 @@ def _flat(tree: Figures, prefix: str = "") -> Iterator[list[str]]:
 def _cell(value: Any) -> str:
     if value is None or isinstance(value, dict):
         return show(value)  # type: ignore[arg-type]
-    return f"{value:.3f}" if isinstance(value, float) else ", ".join(value) if isinstance(value, list) else str(value)
+    if isinstance(value, list):
+        return ", ".join(value)
+    return f"{value:.3f}" if isinstance(value, float) else str(value)

@@ -1,0 +1,58 @@
+"""Class probabilities, and the decision about the target class."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lungate.arrays import Array
+from lungate.pipeline.heads import Answer
+from lungate.pipeline.networks import Tensor, having
+from lungate.releases.calibration import logit
+from lungate.releases.fusion import ClassHead, align
+from lungate.releases.manifest import Release
+from lungate.releases.model import Role
+from lungate.results.notices import NoticeCode
+from lungate.results.scores import Decision, Member
+from lungate.results.wording import notice
+
+ROLES = (Role.CLASS_LOGITS,)
+
+
+def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
+    head = release.heads.classes
+    if head is None:
+        return Answer()
+    logits = member_logits(tensors, head.names, head.target)
+    probabilities = _probabilities(head, head.fusion.together(logits))
+    alone = head.probability(head.fusion.alone(logits))
+    threshold = head.calibration.threshold
+
+    members = []
+    for tensor, probability in zip(having(tensors, Role.CLASS_LOGITS), alone.tolist(), strict=True):
+        own_logits = dict(sorted(zip(tensor.labels, tensor.values.tolist(), strict=True)))
+        members.append(Member(tensor.model.name, probability, own_logits))
+    fields = {
+        "target": head.target,
+        "threshold": threshold,
+        "prevalence": head.calibration.prevalence,
+        "decision": Decision.SUSPECTED if probabilities[head.target] >= threshold else Decision.NOT_SUSPECTED,
+        "probabilities": probabilities,
+        "members": tuple(members),
+    }
+    if alone.min() < threshold <= alone.max() and np.ptp(logit(alone)) > head.disagreement:
+        return Answer(fields, [notice(NoticeCode.CLASSIFIERS_DISAGREE)])
+    return Answer(fields)
+
+
+def member_logits(tensors: Sequence[Tensor], classes: Sequence[str], target: str) -> Array:
+    """Member x class."""
+    members = having(tensors, Role.CLASS_LOGITS)
+    return np.stack([align(member.values, member.labels, classes, target) for member in members])
+
+
+def _probabilities(head: ClassHead, fused: Array) -> dict[str, float]:
+    """The target's is calibrated. The other classes share what it leaves, in their own proportions."""
+    target = head.probability(fused)
+    others = np.delete(fused, head.target_index)
+    shares = np.exp(others - np.logaddexp.reduce(others))
+    return dict(zip(head.names, np.insert((1 - target) * shares, head.target_index, target).tolist(), strict=True))

@@ -1,0 +1,88 @@
+"""Running a release's networks on one film. Nothing here is fitted, so fitting starts from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from lungate.arrays import Array
+from lungate.errors import BackendError
+from lungate.imaging.image import GreyImage
+from lungate.inference.backend import Backend, Outputs, Runner
+from lungate.pipeline.gate import check_frontal
+from lungate.pipeline.lungs import Lungs
+from lungate.pipeline.observer import UNOBSERVED, Observer
+from lungate.pipeline.preprocess import find_lungs, image_sizes, model_input
+from lungate.releases.manifest import GATE_THRESHOLD
+from lungate.releases.model import ModelFile, Role, with_role
+from lungate.releases.repository import Repository
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """One output of one model, for one film."""
+
+    model: ModelFile
+    role: str
+    labels: tuple[str, ...]
+    values: Array
+
+
+def having(tensors: Sequence[Tensor], role: str) -> list[Tensor]:
+    """Those with a role, in the order of the release's models."""
+    return [tensor for tensor in tensors if tensor.role == role]
+
+
+@dataclass(frozen=True)
+class Networks:
+    """Some models, loaded on a backend."""
+
+    models: Sequence[ModelFile]
+    runner: Runner
+    gate_threshold: float = GATE_THRESHOLD
+
+    @classmethod
+    def open(cls, backend: Backend, repository: Repository, models: Sequence[ModelFile]) -> Self:
+        return cls(models, backend.open(repository.graphs(models)))
+
+    @property
+    def image_sizes(self) -> tuple[tuple[int, int], ...]:
+        """The `sizes` that a film must be decoded with."""
+        return image_sizes(model.input for model in self.models)
+
+    def segment(self, image: GreyImage, observer: Observer = UNOBSERVED) -> tuple[Lungs, list[Tensor]]:
+        """The lungs, and all of the segmenter's outputs for the upright film. The gate has yet to be asked."""
+        (segmenter,) = with_role(self.models, Role.LUNG_MASKS)
+        tensors: list[Tensor] = []
+
+        def run_segmenter(pixels: Array) -> tuple[Array, Array]:
+            (outputs,) = self.runner.run([(segmenter.sha256, pixels)], observer.headers())
+            tensors[:] = _tensors(segmenter, outputs)
+            return having(tensors, Role.LUNG_MASKS)[0].values, having(tensors, Role.GATE)[0].values
+
+        return find_lungs(run_segmenter, segmenter.input, image), tensors
+
+    def run(self, image: GreyImage, observer: Observer = UNOBSERVED) -> tuple[Lungs, list[Tensor]]:
+        """The lungs, and every model's outputs. Raises `Refusal` unless this is a frontal chest film."""
+        with observer.stage("segment"):
+            lungs, segmented = self.segment(image, observer)
+        check_frontal(lungs.gate_logits, lungs.mask, self.gate_threshold, image.tags)
+        others = [model for model in self.models if Role.LUNG_MASKS not in model.roles]
+        with observer.stage("crop"):
+            inputs = {wanted: model_input(wanted, image, lungs) for wanted in {model.input for model in others}}
+        with observer.stage("score"):
+            answers = iter(
+                self.runner.run([(model.sha256, inputs[model.input]) for model in others], observer.headers())
+            )
+        tensors = []
+        for model in self.models:
+            tensors += segmented if Role.LUNG_MASKS in model.roles else _tensors(model, next(answers))
+        return lungs, tensors
+
+
+def _tensors(model: ModelFile, outputs: Outputs) -> list[Tensor]:
+    tensors = [Tensor(model, output.role, output.labels, outputs[name]) for name, output in model.outputs.items()]
+    if not all(np.isfinite(tensor.values).all() for tensor in tensors if tensor.values.ndim == 1):
+        raise BackendError(f"an output of {model.name} is not a number")
+    return tensors
