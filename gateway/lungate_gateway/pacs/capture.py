@@ -10,28 +10,32 @@ from pydicom import Dataset
 
 from lungate.results.film import PictureKind, Result
 from lungate.results.wording import DISCLAIMER, figures, headline, sentence
-from lungate_gateway.pacs.objects import RESEARCH, encode, series
+from lungate_gateway.pacs.objects import RESEARCH, encode, evidence_for, series
 
 _WIDTH, _MARGIN = 1024, 20
 _AMBER, _WHITE, _GREY = "#ffc34d", "#ffffff", "#c8c8c8"
 
 
 def make_capture(source: Dataset, result: Result) -> bytes:
+    evidence = evidence_for(source)
     capture = SCImage(
         pixel_array=np.asarray(_page(result)),
         photometric_interpretation="RGB",
         bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "F"),
-        study_instance_uid=source.StudyInstanceUID,
+        study_instance_uid=evidence.StudyInstanceUID,
         **series(9002, "overlay"),
     )
     capture.PatientOrientation = []  # it lies as the film was sent, which may be rotated
     capture.ImageType, capture.BodyPartExamined = ["DERIVED", "SECONDARY"], "CHEST"
-    capture.ImageComments, capture.BurnedInAnnotation = RESEARCH, "NO"  # its words name no patient
-    film = Dataset()
-    film.ReferencedSOPClassUID, film.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
-    capture.SourceImageSequence = [film]
+    capture.ImageComments = RESEARCH
+    if "BurnedInAnnotation" in source:  # it shows the whole film, so it can promise no more than the film does
+        capture.BurnedInAnnotation = source.BurnedInAnnotation
+    reference = Dataset()
+    reference.ReferencedSOPClassUID = evidence.SOPClassUID
+    reference.ReferencedSOPInstanceUID = evidence.SOPInstanceUID
+    capture.SourceImageSequence = [reference]
     return encode(capture, source)
 
 

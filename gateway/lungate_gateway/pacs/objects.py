@@ -2,18 +2,31 @@
 
 import hashlib
 import io
+import re
 import secrets
 from importlib.metadata import version
 from typing import Any
 
-import pydicom
 from pydicom import DataElement, Dataset, config, uid
 from pydicom.datadict import dictionary_VR
 
+from lungate.imaging.tags import code
+from lungate_gateway.pacs.header import parse_date, read_header, text
+
 # Results must carry these exactly, valid or not, or a PACS would file them elsewhere.
-_IDENTITY = "PatientID PatientName IssuerOfPatientID StudyInstanceUID AccessionNumber"
-_CONTEXT = "PatientBirthDate PatientSex StudyID StudyDate StudyTime ReferringPhysicianName StudyDescription"
-_REFERENCE = "SOPClassUID SOPInstanceUID SeriesInstanceUID Modality Rows Columns"
+_IDENTITY = ("PatientID", "PatientName", "IssuerOfPatientID", "StudyInstanceUID", "AccessionNumber")
+# Results carry these if they are valid.
+_CONTEXT = (
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyID",
+    "StudyDate",
+    "StudyTime",
+    "ReferringPhysicianName",
+    "StudyDescription",
+)
+_REFERENCE = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
+_TIME = re.compile(r"([01][0-9]|2[0-3])([0-5][0-9]([0-5][0-9](\.[0-9]{1,6})?)?)?")
 
 RESEARCH = "RESEARCH ONLY, NOT FOR DIAGNOSIS"
 
@@ -31,22 +44,46 @@ def _signed(digits: str) -> str:
     return f"2.25.{digits}{int.from_bytes(hashlib.sha256(digits.encode()).digest()) % 10**14:014}"
 
 
-def source_of(film: bytes) -> Dataset:
-    """The film's tags that a result needs, as text. Those that are absent or malformed are empty."""
-    original, source = pydicom.dcmread(io.BytesIO(film), stop_before_pixels=True, force=True), Dataset()
-    for keyword in f"{_IDENTITY} {_CONTEXT} {_REFERENCE}".split():
-        value, kind = original.get(keyword), dictionary_VR(keyword)
-        text = value if isinstance(value, int) else str(value or "")
-        if keyword in _CONTEXT.split():
-            text = str(text).replace(".", "") if kind == "DA" else str(text).replace(":", "") if kind == "TM" else text
-            try:
-                DataElement(keyword, kind, text, validation_mode=config.RAISE)
-            except ValueError:
-                text = ""
-        source.add(DataElement(keyword, kind, text, validation_mode=config.IGNORE))
-    source.PatientSex = source.PatientSex if source.PatientSex in ("M", "F", "O") else ""
-    source.SeriesInstanceUID = source.SeriesInstanceUID or new_uid()
+def source_of(file: bytes) -> Dataset:
+    """The tags of a film that its results need. Those that are absent or malformed are empty."""
+    header, source = read_header(file), Dataset()
+    values = {keyword: text(header, keyword) for keyword in (*_IDENTITY, *_REFERENCE)}
+    values |= {keyword: _valid_or_empty(keyword, text(header, keyword)) for keyword in _CONTEXT}
+    values["SeriesInstanceUID"] = values["SeriesInstanceUID"] or new_uid()
+    if (burned_in := code(header, "BurnedInAnnotation")) in ("YES", "NO"):
+        values["BurnedInAnnotation"] = burned_in
+    for keyword, value in values.items():
+        source.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=config.IGNORE))
     return source
+
+
+def _valid_or_empty(keyword: str, value: str) -> str:
+    """pydicom's own check passes 31 February, and the ranges that only a query may hold."""
+    representation = dictionary_VR(keyword)
+    if keyword == "PatientSex":
+        return value if value in ("M", "F", "O") else ""
+    if representation == "DA":
+        day = parse_date(value)
+        return f"{day:%Y%m%d}" if day and day.year >= 1000 else ""
+    if representation == "TM":
+        time = value.strip().replace(":", "")
+        return time if _TIME.fullmatch(time) else ""
+    try:
+        element = DataElement(keyword, representation, value, validation_mode=config.RAISE)
+    except ValueError:
+        return ""
+    return value if element.VM == 1 else ""
+
+
+def evidence_for(source: Dataset) -> Dataset:
+    """The film as highdicom is shown it: with no patient, whose faulty tags it would refuse. `encode` adds them."""
+    evidence = Dataset()
+    for keyword in (*_IDENTITY, *_CONTEXT):
+        setattr(evidence, keyword, None)
+    for keyword in (*_REFERENCE, "StudyInstanceUID"):
+        first_value = text(source, keyword).partition("\\")[0]
+        evidence.add(DataElement(keyword, "UI", first_value, validation_mode=config.IGNORE))
+    return evidence
 
 
 def series(number: int, description: str) -> dict[str, Any]:
@@ -66,7 +103,7 @@ def series(number: int, description: str) -> dict[str, Any]:
 
 def encode(result: Dataset, source: Dataset) -> bytes:
     result.SpecificCharacterSet = "ISO_IR 192"  # UTF-8 holds a name in any script
-    for keyword in f"{_IDENTITY} {_CONTEXT}".split():
+    for keyword in (*_IDENTITY, *_CONTEXT):
         result[keyword] = source[keyword]
     result.save_as(buffer := io.BytesIO(), enforce_file_format=True)
     return buffer.getvalue()

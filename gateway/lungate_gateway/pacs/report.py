@@ -9,7 +9,7 @@ from pydicom.uid import generate_uid
 from lungate.results.film import Result
 from lungate.results.scores import Decision, Scores
 from lungate.results.wording import DISCLAIMER, headline, sentence
-from lungate_gateway.pacs.objects import RESEARCH, encode, new_uid, series
+from lungate_gateway.pacs.objects import RESEARCH, encode, evidence_for, new_uid, series
 
 _CHEST_XRAY = Code("399208008", "SCT", "Plain chest X-ray")
 _LUNG = Code("39607008", "SCT", "Lung")
@@ -23,14 +23,14 @@ def _private(value: str, meaning: str) -> Code:
 
 
 def make_report(source: Dataset, result: Result) -> bytes:
-    scores = result.scores
+    scores, evidence = result.scores, evidence_for(source)
     group = sr.MeasurementsAndQualitativeEvaluations(
         tracking_identifier=sr.TrackingIdentifier(new_uid(), "Lungate screening"),
         algorithm_id=sr.AlgorithmIdentification("Lungate", result.release),
         finding_sites=[sr.FindingSite(_LUNG)],
         measurements=_measurements(scores) if scores else None,
         qualitative_evaluations=[sr.QualitativeEvaluation(_private("RESULT", "Screening result"), _verdict(scores))],
-        source_images=[sr.SourceImageForMeasurementGroup(source.SOPClassUID, source.SOPInstanceUID)],
+        source_images=[sr.SourceImageForMeasurementGroup(evidence.SOPClassUID, evidence.SOPInstanceUID)],
     )
     causes = (*scores.doubts, *result.warnings) if scores else (result.reason,)
     for text in (RESEARCH, *map(sentence, causes), *(scores.limits if scores else ()), DISCLAIMER):
@@ -41,7 +41,7 @@ def make_report(source: Dataset, result: Result) -> bytes:
         procedure_reported=_CHEST_XRAY,
         imaging_measurements=[group],
     )
-    return encode(sr.ComprehensiveSR([source], content[0], is_complete=True, **series(9001, "report")), source)
+    return encode(sr.ComprehensiveSR([evidence], content[0], is_complete=True, **series(9001, "report")), source)
 
 
 def _verdict(scores: Scores | None) -> Code:
