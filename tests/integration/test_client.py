@@ -116,7 +116,7 @@ def test_a_silent_gateway_passes_the_deadline(connect, gateway, film):
 
 
 def test_keepalive_finds_a_lost_connection(connect, gateway, film, monkeypatch):
-    monkeypatch.setattr("lungate.channels.KEEPALIVE_SECONDS", 0.5, raising=False)
+    monkeypatch.setattr("lungate.channels.KEEPALIVE_SECONDS", 0.5)
     with Link(gateway.port) as link:
         client = connect(link.address)
         link.freeze(on=b"DICM")

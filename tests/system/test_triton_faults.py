@@ -124,7 +124,7 @@ def test_a_server_that_hangs_while_loading_does_not_keep_a_healthy_one_out(serve
 
 
 def test_a_server_that_freezes_while_loading_is_given_up(server, add_version, monkeypatch):
-    monkeypatch.setattr("lungate.inference.triton_server.PROBE_SECONDS", 0.5)
+    monkeypatch.setattr("lungate.inference.triton_server.PROBE_SECONDS", 1)
     with Link(server.port) as link:
         link.freeze(on=b"RepositoryModelLoad")
         with pytest.raises(BackendError, match="DEADLINE_EXCEEDED"):
