@@ -58,3 +58,21 @@ def test_a_caller_with_many_connections_cannot_cut_off_another(monkeypatch):
         assert memory.used == 0
 
     asyncio.run(main())
+
+
+def test_a_retry_after_being_cut_off_waits_behind_others_and_cuts_nobody_off(monkeypatch):
+    monkeypatch.setattr(module, "SLOW_SECONDS", 0)
+
+    async def main():
+        memory, uploads = Memory(2 * USUAL_FILE, 600), []
+        for connection in ["oldest", "slow", "second", "slow"]:
+            uploads.append(asyncio.create_task(endless_upload(memory, Caller("anonymous", connection))))
+            await settle()
+        assert isinstance(uploads[1].exception(), Overloaded)
+        assert not uploads[2].done()
+        newcomer = asyncio.create_task(memory.reserve(Caller("anonymous", "new")))
+        await settle()
+        assert newcomer.done()
+        assert isinstance(uploads[2].exception(), Overloaded)
+
+    asyncio.run(main())

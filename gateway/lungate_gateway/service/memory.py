@@ -1,13 +1,14 @@
 """The memory for files, shared fairly between callers.
 
 A file stays with its caller until room is reserved for it, so a waiting call costs almost nothing. A file's size is
-known only once it has arrived, so every upload reserves the same amount, and only a few fit at once. Three rules keep
+known only once it has arrived, so every upload reserves the same amount, and only a few fit at once. Four rules keep
 slow uploads from taking them all:
 
 1. The caller that holds the least goes first.
 2. Once half of the uploads are taken, the rest are for connections that have none.
 3. When all are taken and such a connection waits, a slow upload of the newer half is cut off. The older half always
    gets its full time, so that slow callers make progress too.
+4. A connection that was just cut off waits behind the others and cuts nobody off, so that retries cause no churn.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from lungate_gateway.service.errors import Overloaded
 
 USUAL_FILE = 32 * 2**20  # reserved for a file of unknown size
 SLOW_SECONDS = 2  # an upload that has taken longer may be cut off
+_RECHECK_SECONDS = 0.2
 
 
 class Reservation:
@@ -32,6 +34,13 @@ class Reservation:
         self.deadline: asyncio.Timeout | None = None  # while its file is being read
         self.cut_off = False
 
+    def cut(self) -> bool:
+        """End the upload now, if it is still under way."""
+        if self.deadline and not self.deadline.expired():
+            self.deadline.reschedule(0)
+            self.cut_off = True
+        return self.cut_off
+
 
 class Memory:
     def __init__(self, limit: int, upload_seconds: float) -> None:
@@ -42,6 +51,7 @@ class Memory:
         self._waiting: list[Reservation] = []  # the oldest first
         self._uploads: list[Reservation] = []  # the oldest first
         self._shares = Shares()
+        self._slow_until: dict[Caller, float] = {}  # the connections that were just cut off
         self._timer: asyncio.TimerHandle | None = None
 
     async def reserve(self, caller: Caller) -> Reservation:
@@ -100,25 +110,34 @@ class Memory:
             self._cut_off_for(reservation.caller)
 
     def _next(self) -> Reservation | None:
-        """Rules 1 and 2."""
+        """Rules 1, 2 and 4."""
         waiting = self._waiting
         if len(self._uploads) >= self._max_uploads // 2:
             uploading = {upload.caller for upload in self._uploads}
             waiting = [reservation for reservation in waiting if reservation.caller not in uploading]
-        return min(waiting, key=lambda reservation: self._shares.of(reservation.caller), default=None)
+        return min(waiting, key=self._rank, default=None)
+
+    def _rank(self, reservation: Reservation) -> tuple[int, bool, int]:
+        by_name, by_connection = self._shares.of(reservation.caller)
+        return by_name, self._is_slow(reservation.caller), by_connection
+
+    def _is_slow(self, caller: Caller) -> bool:
+        return caller in self._slow_until and time.monotonic() < self._slow_until[caller]
 
     def _cut_off_for(self, caller: Caller) -> None:
-        """Rule 3. No upload gives way to a caller that holds as much as its own does."""
+        """Rule 3. If no upload can be cut off yet, one may be in a moment."""
         if any(upload.cut_off for upload in self._uploads):  # its room is about to be free
             return
-        slow_before = time.monotonic() - SLOW_SECONDS
-        for upload in reversed(self._uploads[self._max_uploads // 2 :]):
-            if upload.granted_at > slow_before or self._shares.lead(upload.caller, caller) < 1:
-                continue
-            if upload.deadline and not upload.deadline.expired():
-                upload.cut_off = True
-                upload.deadline.reschedule(0)
-                return
+        if not self._is_slow(caller):
+            for upload in reversed(self._uploads[self._max_uploads // 2 :]):
+                is_late = time.monotonic() - upload.granted_at >= SLOW_SECONDS
+                if is_late and self._shares.lead(upload.caller, caller) > 0 and upload.cut():
+                    self._remember_slow(upload.caller)
+                    return
         if self._timer:
             self._timer.cancel()
-        self._timer = asyncio.get_running_loop().call_later(SLOW_SECONDS / 10, self._grant)
+        self._timer = asyncio.get_running_loop().call_later(_RECHECK_SECONDS, self._grant)
+
+    def _remember_slow(self, caller: Caller) -> None:
+        self._slow_until = {other: until for other, until in self._slow_until.items() if self._is_slow(other)}
+        self._slow_until[caller] = time.monotonic() + self._upload_seconds
