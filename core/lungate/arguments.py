@@ -1,5 +1,6 @@
 """What a Python caller passes, checked and made into a request. `Screener` and the gRPC clients share it."""
 
+import os
 import sys
 from collections.abc import Collection
 from numbers import Real
@@ -36,8 +37,10 @@ def request_id(film: object) -> str:
 
 def check_many(films: object) -> None:
     """One path, file or array can be iterated too, and would be taken for many films."""
-    is_one_array = getattr(films, "ndim", None) == 2
-    if isinstance(films, str | bytes | bytearray | memoryview) or hasattr(films, "SOPClassUID") or is_one_array:
+    shape: tuple[int, ...] = getattr(films, "shape", ())
+    is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
+    is_dataset = hasattr(films, "original_encoding")  # importing pydicom would slow down every other caller
+    if isinstance(films, str | os.PathLike | bytes | bytearray | memoryview | Request) or is_one_array or is_dataset:
         raise TypeError("screen_many takes several films: for one, call screen")
 
 

@@ -1,7 +1,8 @@
 """Screening in the caller's own process, with no gateway."""
 
+import operator
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
@@ -50,28 +51,41 @@ class Screener:
         self, film: "FilmSource | Request", *, age: float | None = None, pictures: Pictures | None = None
     ) -> Result:
         """`age` is in years. `pictures` are any of "overlay", "mask", "activation" and "residual"."""
-        return self._screen(film, age, notebook_pictures(film, pictures))
+        return self._answer(self._prepare(film, age, notebook_pictures(film, pictures)))
 
     def screen_many(
         self, films: Iterable["FilmSource | Request"], *, pictures: Pictures | None = None
     ) -> Iterator[Result]:
         """One result for each film, in order, on every core. Films are taken only as fast as they are screened."""
         check_many(films)
-        return in_order(lambda film: self._screen(film, None, pictures), films, 2 * self._workers)
 
-    def _screen(self, film: "FilmSource | Request", age: float | None, pictures: Pictures | None) -> Result:
-        from lungate.pipeline.screening import screen
+        def job(film: "FilmSource | Request") -> Callable[[], Result]:
+            if isinstance(film, str | os.PathLike):  # read only when its turn comes, to save memory
+                return lambda: self._answer(self._prepare(film, None, pictures))
+            request = self._prepare(film, None, pictures)  # now, since the caller may reuse its array or Dataset
+            return lambda: self._answer(request)
 
+        return in_order(operator.call, map(job, films), 2 * self._workers)
+
+    def _prepare(self, film: "FilmSource | Request", age: float | None, pictures: Pictures | None) -> Request | Result:
+        """A film's request, or its result if it cannot be read."""
         if self._closed:
             raise ValueError("this Screener is closed")
         try:
-            request = make_request(film, age, pictures)
+            return make_request(film, age, pictures)
         except Refusal as refusal:
             return Result.refused(refusal, self.release.name, request_id(film))
+
+    def _answer(self, request: Request | Result) -> Result:
+        from lungate.pipeline.screening import screen
+
+        if isinstance(request, Result):
+            return request
         result, _ = screen(request, self._decoders, lambda _: self._pipeline, self._pipeline.image_sizes)
         return result
 
     def close(self) -> None:
+        """End the decoder processes. They also end when the Screener is dropped, or Python exits."""
         self._closed = True
         self._decoders.close()
 

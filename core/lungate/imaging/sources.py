@@ -20,25 +20,34 @@ _NOT_FILMS = {".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".html", ".htm", "
 
 
 def films_in(folder: Path) -> Iterator[Path]:
-    """Every file below a folder that may be a film, in order of name. A folder that cannot be listed is yielded."""
+    """Every file below a folder that may be a film, in order of name.
+
+    What cannot be listed or examined is yielded too, so that reading it reports the cause.
+    """
     seen = set()
 
     def walk(here: Path) -> Iterator[Path]:
-        if (real := here.resolve()) in seen:  # a link back up the tree
+        if (real := os.path.realpath(here)) in seen:  # a link back up the tree
             return
         seen.add(real)
         try:
-            names = sorted(entry.name for entry in here.iterdir())
+            with os.scandir(here) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
         except OSError:
             yield here
             return
-        for name in names:
-            path = here / name
-            if name.startswith(".") or name in ("DICOMDIR", "__MACOSX"):
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name.upper() in ("DICOMDIR", "__MACOSX"):
                 continue
-            if path.is_dir():
+            path = here / entry.name
+            try:
+                is_folder = entry.is_dir()
+                is_special = not is_folder and not entry.is_file() and path.exists()  # opening a pipe would block
+            except OSError:
+                is_folder, is_special = False, False
+            if is_folder:
                 yield from walk(path)
-            elif path.suffix.lower() not in _NOT_FILMS and (path.is_file() or not path.exists()):
+            elif not is_special and path.suffix.lower() not in _NOT_FILMS:
                 yield path
 
     return walk(folder)
@@ -56,9 +65,11 @@ def read_film(path: Path) -> bytes:
 
 def film_bytes(film: FilmSource) -> bytes | memoryview:
     """The file that a film is, or would be if it were saved. Raises `Refusal` for a path that cannot be read."""
-    if isinstance(film, bytes | memoryview):
+    if isinstance(film, bytes):
         return film
-    if isinstance(film, bytearray):
+    if isinstance(film, memoryview) and film.c_contiguous and film.nbytes:
+        return film.cast("B")
+    if isinstance(film, bytearray | memoryview):
         return bytes(film)
     if isinstance(film, str | os.PathLike):
         return read_film(Path(film))
