@@ -1,13 +1,18 @@
 """The `lungate` command. It imports only the sub-command that runs."""
 
+import errno
 import logging
 import os
+import sys
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import click
 
 from lungate.errors import LungateError
+from lungate.terminal import printable
+
+_DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
 
 class Entry(NamedTuple):
@@ -17,7 +22,7 @@ class Entry(NamedTuple):
 
 
 COMMANDS = {
-    "screen": Entry("Screen DICOM, PNG or JPEG files and folders.", "lungate.commands.screen"),
+    "screen": Entry("Screen DICOM and image files, and folders of them.", "lungate.commands.screen"),
     "serve": Entry("Run the gRPC gateway.", "lungate_gateway.command"),
     "train": Entry("Train one model from a recipe.", "lungate_training.commands.train", "train"),
     "synthesise": Entry("Make training films with CycleGANs.", "lungate_training.commands.synthesise", "train"),
@@ -47,24 +52,46 @@ class _Lungate(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
+        except click.ClickException as error:
+            safe = _failure(error.format_message())
+            if safe.message == error.format_message():
+                raise
+            if isinstance(error, click.UsageError):
+                raise click.UsageError(safe.message, error.ctx) from error
+            raise safe from error
         except ModuleNotFoundError as error:
             if not (extra := ctx.meta["entry"].extra):
                 raise
             advice = f"In a checkout of Lungate, run: pip install '.[{extra}]'"
-            raise click.ClickException(f"this needs {error.name}, from the {extra} extra. {advice}") from error
+            raise _failure(f"this needs {error.name}, from the {extra} extra. {advice}") from error
         except LungateError as error:
-            raise click.ClickException(str(error)) from error
+            raise _failure(str(error)) from error
         except OSError as error:
-            if error.filename is None:
+            if error.filename is not None:
+                raise _failure(f"{error.filename}: {error.strerror}") from error
+            if error.errno not in _DISK_ERRORS:
                 raise
-            raise click.ClickException(f"{error.filename}: {error.strerror}") from error
+            _drop_unwritable_output()
+            raise _failure(f"a file or the output could not be written: {error.strerror}") from error
+
+
+def _failure(message: str) -> click.ClickException:
+    return click.ClickException(printable(message, keep="\n"))
+
+
+def _drop_unwritable_output() -> None:
+    """Python would try it again as it exits, and print a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 class _Stderr(logging.Handler):
     """Looks up standard error for each line, so that a progress bar can print it above itself."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        click.echo(self.format(record), err=True)
+        click.echo(printable(self.format(record), keep="\n"), err=True)
 
 
 @click.group(cls=_Lungate, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
