@@ -3,25 +3,28 @@
 import json
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+import threading
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from lungate.commands.options import EXISTING, FOLDER, release_option, repository_option
+from lungate.commands.pictures import PictureFolders
 from lungate.commands.table import Table
-from lungate.imaging.sources import films_in, read_film
+from lungate.errors import LungateError
+from lungate.imaging.sources import films_in
 from lungate.machine import cores, keep_freed_memory
 from lungate.parallel import in_order
 from lungate.progress import track
-from lungate.results.film import PictureKind, Request, Result
-from lungate.results.reasons import Outcome, Refusal
+from lungate.results.film import PictureKind, Result
+from lungate.results.reasons import Outcome
 from lungate.screener import Screener
 
-Screen = Callable[[Request], Result]
+_CALLS_AT_ONCE = 8  # to a gateway
 
 
 @click.command()
@@ -31,7 +34,9 @@ Screen = Callable[[Request], Result]
 @click.option("--overlays", type=FOLDER, help="Write each film with its lung outline and heat map here.")
 @click.option("--activations", type=FOLDER, help="Write each class activation map here.")
 @click.option("--residuals", type=FOLDER, help="Write each RANDGAN residual map here.")
-@click.option("--age", type=click.FloatRange(0, 150), help="The patient's age in years, in place of a DICOM file's.")
+@click.option(
+    "--age", type=click.FloatRange(0, 150), help="The patient's age in years, for files that do not state it."
+)
 @repository_option
 @release_option
 @click.option("--server", metavar="HOST:PORT", help="Ask a gateway, instead of running the models here.")
@@ -45,86 +50,78 @@ def command(
     age: float | None,
     repository: Path | None,
     release: str | None,
+    server: str | None,
     **options: Any,
 ) -> None:
-    """Screen DICOM, PNG or JPEG files, and folders of them. Exits with 1 if any could not be read."""
-    if options["server"] and (repository or release):
+    """Screen DICOM and image files, and folders of them. Exits with 1 if any could not be read."""
+    if server and (repository or release):
         raise click.UsageError("--server uses the gateway's live release: leave out --repository and --release")
-    folders: dict[PictureKind, Path] = {kind: options[f"{kind}s"] for kind in PictureKind if options[f"{kind}s"]}
+    folders = PictureFolders({kind: options[f"{kind}s"] for kind in PictureKind if options[f"{kind}s"]})
     files = list(_expand(inputs, folders))  # whole, before any output can land among them
     if not files:
         raise click.ClickException(f"there are no films in {', '.join(inputs)}")
-    for folder in folders.values():
-        folder.mkdir(parents=True, exist_ok=True)
+    folders.create()
     keep_freed_memory()
-    table, failed = Table(files), False
+    stopping, any_unreadable = threading.Event(), False
     with ExitStack() as stack:
-        screen, name = _remote(stack, options) if options["server"] else _local(stack, repository, release, len(files))
+        screen: Callable[..., Result]
+        if server:
+            from lungate.client import connect  # gRPC is slow to import
+            from lungate.commands.remote import RetryingClient
 
-        def one(file: str) -> tuple[str, Result]:
+            credentials = [options[f"server_{name}"] for name in ("ca", "cert", "key", "token_file")]
+            client = stack.enter_context(connect(server, *credentials))
+            screen, threads = RetryingClient(client, stopping).screen, _CALLS_AT_ONCE
+        else:
+            screener = stack.enter_context(Screener(repository, release, workers=min(cores(), len(files))))
+            screen, threads = screener.screen, 2 * cores()
+        table = stack.enter_context(closing(Table(files)))
+        results = _screen_all(partial(screen, age=age, pictures=folders.kinds), files, threads, stopping)
+        for file, result in stack.enter_context(closing(results)):
+            any_unreadable |= result.outcome is Outcome.ERROR
+            saved = {}
             try:
-                return file, screen(Request(read_film(Path(file)), age=age, pictures=tuple(folders)))
-            except Refusal as refusal:
-                return file, Result.refused(refusal, name)
-
-        results = in_order(one, files, 8 if options["server"] else 2 * cores())
-        for file, result in track(results, "Screening", len(files)):
-            failed |= result.outcome is Outcome.ERROR
-            written = {kind.value: _save(folders[kind], file, kind, png) for kind, png in result.pictures.items()}
-            if as_json:
-                print(json.dumps({"file": file} | result.as_json() | written), flush=True)
-            else:
-                table.add(file, result)
-    table.close()
-    sys.exit(int(failed))
+                for kind, png in result.pictures.items():
+                    saved[kind.value] = str(folders.save(file, kind, png))
+            finally:  # a full disk ends the run, but need not cost this result
+                if as_json:
+                    print(json.dumps({"file": file} | result.as_json() | saved), flush=True)
+                else:
+                    table.add(file, result)
+    sys.exit(1 if any_unreadable else 0)
 
 
-def _expand(inputs: tuple[str, ...], outputs: dict[PictureKind, Path]) -> Iterator[str]:
-    """Files as they were given. Pictures from an earlier run into the same folder are no films."""
-    ours = {(folder.resolve(), f".{kind}") for kind, folder in outputs.items()}
+def _expand(inputs: Sequence[str], pictures: PictureFolders) -> Iterator[str]:
+    """Files as they were given. pathlib would tidy their names, and raise for a path that may not be searched."""
     for given in inputs:
-        if not (folder := Path(given)).is_dir():
+        if not os.path.isdir(given):  # noqa: PTH112
             yield given
             continue
-        for path in films_in(folder):
-            if not (ours and path.suffix == ".png" and (path.parent.resolve(), Path(path.stem).suffix) in ours):
-                yield os.path.join(given, *path.relative_to(folder).parts)  # noqa: PTH118 (Path would tidy `given`)
+        for path in films_in(Path(given)):
+            if not pictures.holds(path):
+                yield os.path.join(given, *path.relative_to(given).parts)  # noqa: PTH118
 
 
-def _local(stack: ExitStack, root: Path | None, name: str | None, films: int) -> tuple[Screen, str]:
-    screener = stack.enter_context(Screener(root, name, workers=min(cores(), films)))
-    return screener.screen, screener.release.name
+def _screen_all(
+    screen: Callable[[str], Result], files: Sequence[str], threads: int, stopping: threading.Event
+) -> Generator[tuple[str, Result], None, None]:
+    """A failure that is not a film's own ends the run, but only after every result that is in hand."""
+    failures: list[LungateError] = []
 
-
-def _remote(stack: ExitStack, options: dict[str, Any]) -> tuple[Screen, str]:
-    from grpc import StatusCode
-
-    from lungate.client import GatewayError, connect
-
-    files = (options[f"server_{name}"] for name in ("ca", "cert", "key", "token_file"))
-    client = stack.enter_context(connect(options["server"], *files))
-
-    def screen(request: Request) -> Result:
-        for pause in (0.1, 0.5, 2, 5, 10):  # a full queue empties
-            try:
-                return client.screen(request)
-            except GatewayError as error:
-                if error.code is not StatusCode.RESOURCE_EXHAUSTED:
-                    raise
-            time.sleep(pause)
-        return client.screen(request)
-
-    return screen, client.describe().name
-
-
-def _save(folder: Path, file: str, kind: PictureKind, png: bytes) -> str:
-    """Under the film's own name, numbered if that is taken. Nothing is ever overwritten."""
-    stem, copy = os.fsdecode(os.fsencode(Path(file).name)[:200]), 1
-    while True:
-        path = folder / f"{stem}{f'-{copy}' if copy > 1 else ''}.{kind}.png"
+    def attempt(file: str) -> tuple[str, Result | None]:
+        if stopping.is_set():
+            return file, None
         try:
-            with path.open("xb") as output:
-                output.write(png)
-            return str(path)
-        except FileExistsError:
-            copy += 1
+            return file, screen(file)
+        except LungateError as error:
+            failures.append(error)
+            stopping.set()
+            return file, None
+
+    missing = len(files)
+    for file, result in track(in_order(attempt, files, threads, stopping), "Screening", len(files)):
+        if result:
+            missing -= 1
+            yield file, result
+    if failures:
+        raise LungateError(f"{missing} of {len(files)} files have no result, because {failures[0]}")

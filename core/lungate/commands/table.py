@@ -1,52 +1,63 @@
-"""Results for a person, a row at a time, so that a long run shows them as they come."""
+"""Results for a person, a film at a time, so that a long run shows them as they come."""
 
 import sys
 import textwrap
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 import click
 
+from lungate.results import wording
 from lungate.results.film import Result
 from lungate.results.reasons import Outcome
-from lungate.results.scores import Decision, Scores
-from lungate.results.wording import DISCLAIMER
+from lungate.results.scores import Decision, FindingDecision, Scores
+from lungate.terminal import printable
 
 _COLOURS: dict[str, str] = {Decision.SUSPECTED: "red", Decision.INDETERMINATE: "yellow", Outcome.ERROR: "magenta"}
+_RESULT_WIDTH = 13
 
 
 class Table:
+    """A row for each film, with its warnings and figures under it. Every sentence comes from `wording`."""
+
     def __init__(self, files: Sequence[str]) -> None:
-        self._width = max(4, *map(len, files))
+        self._file_width = max(len("File"), *map(len, files))
         self._counts: Counter[str] = Counter()
-        self._last: tuple[str, Scores] | None = None
+        self._limits: dict[str, tuple[str, ...]] = {}  # by release, since a gateway may answer with several
 
     def add(self, file: str, result: Result) -> None:
         if not self._counts:
-            _print(click.style(f"{'File':{self._width}}  {'Result':13}  Probability  Anomaly  Notes", bold=True))
-        if scores := result.scores:
-            self._last = result.release, scores
-            verdict = str(scores.decision)
-            notes = "; ".join(scores.doubts + result.warnings)
-            rest = f"{scores.probability:11.1%}  {f'p{scores.anomaly_percentile:.0f}':>7}  {notes}"
-        else:
-            verdict, rest = str(result.outcome), f"{'-':>11}  {'-':>7}  {result.reason}"
+            _print(click.style(f"{'Result':{_RESULT_WIDTH}}  {'File':{self._file_width}}  Summary", bold=True))
+        verdict = result.scores.decision if result.scores else result.outcome
         words = verdict.replace("_", " ")
         self._counts[words] += 1
-        # A file's name may hold escape codes, which a terminal would obey.
-        name = "".join(letter if letter.isprintable() else "?" for letter in file)
-        _print(f"{name:{self._width}}  {click.style(f'{words:13}', fg=_COLOURS.get(verdict))}  {rest}".rstrip())
+        first_column = click.style(f"{words:{_RESULT_WIDTH}}", fg=_COLOURS.get(verdict))
+        _print(f"{first_column}  {printable(file):{self._file_width}}  {printable(result.summary)}")
+        if result.scores:
+            self._limits[result.release] = result.scores.limits
+            details = [*map(wording.sentence, result.warnings), *wording.figures(_without_absent(result.scores))]
+            _print_wrapped(" ".join(details), indent=_RESULT_WIDTH + 4)
 
     def close(self) -> None:
         if self._counts.total() > 1:
             _print("\n" + ", ".join(f"{count} {words}" for words, count in self._counts.most_common()))
-        if self._last:
-            release, scores = self._last
-            key = (
-                f"Release {release}: the probability is of {scores.target}, where {scores.prevalence:.0%} of patients "
-                f"have it, and the threshold is {scores.threshold:.1%}. Anomaly is a percentile."
-            )
-            _print("\n" + "\n".join(textwrap.fill(line, 100) for line in (key, *scores.limits, DISCLAIMER)))
+        if self._limits:
+            _print("")
+            for release, limits in self._limits.items():
+                _print_wrapped(" ".join([f"Release {release}.", *limits]))
+            _print(wording.DISCLAIMER)
+
+
+def _without_absent(scores: Scores) -> Scores:
+    """A dozen absent findings would bury the one that is present."""
+    findings = {name: each for name, each in scores.findings.items() if each.decision is not FindingDecision.ABSENT}
+    return replace(scores, findings=findings)
+
+
+def _print_wrapped(text: str, indent: int = 0) -> None:
+    for line in textwrap.wrap(printable(text), 120 - indent):
+        _print(" " * indent + line)
 
 
 def _print(line: str) -> None:
