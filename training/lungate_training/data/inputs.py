@@ -8,7 +8,6 @@ import numpy as np
 from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.imaging import geometry
-from lungate.machine import cores
 from lungate.parallel import in_order
 from lungate.pipeline import gate, lungs, preprocess
 from lungate.progress import track
@@ -24,6 +23,7 @@ class Segmenter:
     checksum: str
     input: Input
     segment: preprocess.Segment
+    threads: int  # how many films to segment at once
     fingerprints: tuple[bytes, ...] = ()  # of the films that it is known to have learned from
 
 
@@ -42,7 +42,7 @@ class ModelInputs:
             cache.write(self._entries[index], **_prepare(films[index], wanted, segmenter))
 
         missing = [index for index, entry in enumerate(self._entries) if not cache.read(entry)]
-        list(track(in_order(fill, missing, cores()), "Segmenting", len(missing)))
+        list(track(in_order(fill, missing, segmenter.threads), "Segmenting", len(missing)))
 
     def __iter__(self) -> Iterator[Array]:
         """Each film as it is served."""

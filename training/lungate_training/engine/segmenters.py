@@ -8,6 +8,7 @@ import torch
 from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.inference.local import Session
+from lungate.machine import cores
 from lungate.releases.model import Input, Role
 from lungate.releases.repository import locate
 from lungate_training.data.inputs import Segmenter
@@ -43,7 +44,7 @@ def _from_onnx(file: Path) -> Segmenter:
         return outputs["masks"], outputs["gate"]
 
     wanted = Input(reads="film", size=(session.size, session.size), normalisation="standard")
-    return Segmenter(checkpoint.checksum_of(file), wanted, segment)
+    return Segmenter(checkpoint.checksum_of(file), wanted, segment, threads=cores())
 
 
 def _from_run(run: Path) -> Segmenter:
@@ -58,4 +59,6 @@ def _from_run(run: Path) -> Segmenter:
         masks, gate = model(torch.from_numpy(image[None]).to(device))
         return masks[0].cpu().numpy(), gate[0].cpu().numpy()
 
-    return Segmenter(checkpoint.checksum_of(run), record.recipe.model.input, segment, record.fingerprints or ())
+    # PyTorch spreads one film over the cores itself.
+    checksum, wanted = checkpoint.checksum_of(run), record.recipe.model.input
+    return Segmenter(checksum, wanted, segment, threads=1, fingerprints=record.fingerprints or ())
