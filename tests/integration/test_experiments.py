@@ -99,6 +99,9 @@ def test_synthetic_films_are_marked_and_only_ever_trained_on(manifest, tmp_path)
     call(train, "cyclegan-resnet-6", *tiny, "--out", tmp_path / "gan")
     assert "Wrote 50 synthetic" in call(synthesise, tmp_path / "gan", "--data", manifest, "--out", made)
     assert all("Synthetic" in Image.open(file).text["Comment"] for file in made.glob("*/*"))
+    written = {file: file.stat().st_mtime_ns for file in made.glob("*/*")}
+    call(synthesise, tmp_path / "gan", "--data", manifest, "--out", made)
+    assert {file: file.stat().st_mtime_ns for file in made.glob("*/*")} == written
     with pytest.raises(LungateError, match="it is synthetic"):
         load_films(made)  # as evaluate, audit, calibrate and export do
     with pytest.raises(LungateError, match="no film in"):

@@ -34,12 +34,15 @@ def synthesise(run: Path, films: Sequence[Film], segmenter: Segmenter, folder: P
     inputs = ModelInputs(originals, config.input, segmenter)
     for index, film in enumerate(track(originals, "Synthesising", len(originals))):
         side = 1 - config.pair.index(film.label)
+        file = folder / config.pair[side] / synthetic.file_name(film, checksum)
+        made[file] = film
+        # Made again, it might round otherwise, and runs that learned from it would no longer know their data.
+        if file.exists() and file.stat().st_size:
+            continue
         image = torch.from_numpy(to_full_range(inputs.pixels(index)[0]))
         translated = model.get_submodule(f"generators.{side}")(image[None])[0, 0].numpy()
         levels = np.rint(resize(translated + 1, (SIZE, SIZE)) * 127.5).astype(np.uint8)
         Image.fromarray(levels).save(png := io.BytesIO(), "PNG", pnginfo=mark)
-        file = folder / config.pair[side] / synthetic.file_name(film, checksum)
         file.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(file, png.getvalue(), mode=0o600, durable=False)  # it still shows a patient's anatomy
-        made[file] = film
     return made
