@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lungate.files import write_atomically
 from lungate_training.data.films import Film
+from lungate_training.data.rows import printable
 
 log = logging.getLogger(__name__)
 _NAMED = 5  # films for each reason, in the log
@@ -29,7 +30,9 @@ def log_left_out(left_out: Sequence[LeftOut]) -> None:
     for reason, places in by_reason.items():
         noun = "film" if len(places) == 1 else "films"
         more = f" and {len(places) - _NAMED} more" if len(places) > _NAMED else ""
-        log.warning("Left out %d %s, because %s: %s%s", len(places), noun, reason, ", ".join(places[:_NAMED]), more)
+        log.warning(
+            "Left out %d %s, because %s: %s%s", len(places), noun, printable(reason), ", ".join(places[:_NAMED]), more
+        )
 
 
 def write_left_out(left_out: Sequence[LeftOut], file: Path) -> None:

@@ -44,7 +44,8 @@ def start() -> Accelerator:
 def train(accelerator: Accelerator, recipe: Recipe, data: TrainingSet, run: Path, *, init: Path | None = None) -> None:
     """Train into the folder `run`, from the weights of `init`. It goes on from where an earlier call was stopped."""
     set_seed(recipe.seed)
-    parts = [select_films(recipe.model, part) for part in (stopping.hold_back(data) if recipe.patience else [data])]
+    parts = list(stopping.hold_back(data)) if recipe.patience else [data]  # to learn from, and then any to watch
+    parts = [select_films(recipe.model, part) for part in parts]
     record = runs.describe(recipe, parts, init, accelerator.num_processes)
     with accelerator.main_process_first():  # it fills the caches
         runs.claim(run, record)
@@ -75,9 +76,8 @@ def _fit(
     early_stopping: stopping.EarlyStopping | None,
     run: Path,
 ) -> None:
-    steps = recipe.steps or recipe.epochs * math.ceil(
-        sampler.epoch_size / (recipe.batch_size * accelerator.num_processes)
-    )
+    films_in_a_step = recipe.batch_size * accelerator.num_processes
+    steps = recipe.steps or recipe.epochs * math.ceil(sampler.epoch_size / films_in_a_step)
     epoch = max(1, steps // recipe.epochs)
     model.freeze(recipe.frozen)
     done, optimiser = runs.saved_step(run), make_optimiser(recipe, model)
@@ -96,10 +96,8 @@ def _fit(
         scheduler.step()
         done = step + 1
         if early_stopping and done % epoch == 0:
-            if (
-                early_stopping.epochs_since_best(done // epoch, max(8, epoch // 10), recipe.batch_size)
-                >= recipe.patience
-            ):
+            waited = early_stopping.epochs_since_best(done // epoch, max(8, epoch // 10), recipe.batch_size)
+            if waited >= recipe.patience:
                 log.info("%s stops early, with the weights of epoch %d", recipe.name, early_stopping.epoch)
                 break
             model.freeze(recipe.frozen)
