@@ -12,13 +12,16 @@ UNSEEN ?= hannover,montgomery,shenzhen
 CLASSIFIERS := resnet18 mobilenet
 RANDGANS := randgan-normal randgan-pneumonia
 
-.PHONY: demo test lint stubs starter unseen benchmark
+.PHONY: demo test unit lint stubs starter unseen benchmark
 
 demo: .venv/.base
 	$(BIN)/python docs/demo.py
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+unit: .venv/.dev
+	$(BIN)/pytest tests/unit
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
