@@ -2,6 +2,8 @@
 
 import shutil
 
+import cv2
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -80,3 +82,16 @@ def test_an_interrupted_run_goes_on_from_its_saved_weights(name, manifest, tmp_p
     assert "at step 10" in caplog.text
     for key, weight in checkpoint.load(folder)[0].named_parameters():
         torch.testing.assert_close(weight, saved["model." + key.replace("discriminators", "judges")], atol=0.01, rtol=0)
+
+
+def test_a_run_keeps_a_film_that_only_fingerprints_take_for_a_duplicate(manifest, tmp_path):
+    film = cv2.imread(str(manifest.with_name("normal0.png")), cv2.IMREAD_GRAYSCALE)
+    grainy = film + np.random.default_rng(0).normal(0, 14, film.shape)
+    cv2.imwrite(str(manifest.with_name("grainy.png")), grainy.clip(0, 255).astype(np.uint8))
+    (longer := manifest.with_name("longer.csv")).write_text(manifest.read_text() + "grainy.png,normal,p1,\n")
+    fresh = run(COMMANDS["interrupted"], longer, tmp_path / "fresh")
+    folder = copy_of("interrupted", tmp_path)
+    for _ in ("resumed", "finished"):
+        assert (
+            run(COMMANDS["interrupted"], longer, folder).films["local"]["normal"] == fresh.films["local"]["normal"] + 1
+        )

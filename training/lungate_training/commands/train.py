@@ -79,7 +79,8 @@ def command(
         logging.disable(logging.WARNING)
     with accelerator.main_process_first():
         films = load_for(recipe, data)
-        selected = training_set(recipe, films, open_segmenter(segmenter or usual_segmenter(recipe, out.parent)))
+        opened = open_segmenter(segmenter or usual_segmenter(recipe, out.parent))
+        selected = training_set(recipe, films, opened, runs.duplicate_rule(out))
         recipe = with_findings(recipe, selected)
         if not runs.has_begun(out):  # its classes are settled, and a change of them is refused anyway
             check_classes(recipe, selected)

@@ -1,9 +1,11 @@
 """Films that are the same exposure, though saved at another size or contrast."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lungate.imaging.fingerprints import matches
 from lungate_training.data.films import Film
+
+FindCopies = Callable[[Sequence[Film], Sequence[Film]], list[tuple[Film, Film]]]
 
 
 def near_duplicates(some: Sequence[Film], others: Sequence[Film]) -> list[tuple[Film, Film]]:

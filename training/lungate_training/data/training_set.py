@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from lungate_training.data.duplicates import near_duplicates
+from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import Film
 from lungate_training.data.inputs import Segmenter
 from lungate_training.data.left_out import LeftOut, log_left_out
@@ -26,20 +26,22 @@ class TrainingSet:
         return replace(self, films=list(filter(wanted, self.films)), left_out=[*self.left_out, *dropped])
 
 
-def training_split(films: Sequence[Film]) -> tuple[list[Film], list[LeftOut]]:
+def training_split(
+    films: Sequence[Film], find_copies: FindCopies = near_duplicates
+) -> tuple[list[Film], list[LeftOut]]:
     """The training split less copies of held-out films, and the films that no model may learn from."""
     left_out = [LeftOut(film, str(film.refusal)) for film in films if film.refusal]
     train = [film for film in films if film.split == "train" and not film.refusal]
     held_out = [film for film in films if film.split != "train"]
-    originals = {copy.where: original for copy, original in near_duplicates(train, held_out)}
+    originals = {copy.where: original for copy, original in find_copies(train, held_out)}
     for film in train:
         if original := originals.get(film.where):
             left_out.append(LeftOut(film, "a held-out film is a near-duplicate", f"of {original.where}"))
     return [film for film in train if film.where not in originals], left_out
 
 
-def training_films(films: Sequence[Film]) -> list[Film]:
+def training_films(films: Sequence[Film], find_copies: FindCopies = near_duplicates) -> list[Film]:
     """The same films, where there is no run to keep the list of those left out."""
-    kept, left_out = training_split(films)
+    kept, left_out = training_split(films, find_copies)
     log_left_out(left_out)
     return kept

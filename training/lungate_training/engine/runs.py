@@ -1,5 +1,6 @@
 """A run's folder: what it is to hold, the state that it resumes from, and in the end its checkpoint."""
 
+import json
 import logging
 import shutil
 from collections import Counter
@@ -10,11 +11,13 @@ from accelerate import Accelerator
 from torch.optim import Optimizer
 
 from lungate.errors import LungateError
+from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import count, digest
 from lungate_training.data.left_out import log_left_out, write_left_out
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint, stopping
 from lungate_training.engine.checkpoint import Record
+from lungate_training.engine.upgrades import near_duplicates_of_format_1
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
 
@@ -57,6 +60,14 @@ def saved_step(run: Path) -> int:
 
 def has_begun(run: Path) -> bool:
     return is_finished(run) or saved_step(run) > 0
+
+
+def duplicate_rule(folder: Path) -> FindCopies:
+    """The rule under which a run, or an experiment's runs, began. Under another they would not know their films."""
+    plans = [plan for plan in folder.rglob(_PLAN) if has_begun(plan.parent)]
+    if any(json.loads(plan.read_bytes()).get("format") == 1 for plan in plans):
+        return near_duplicates_of_format_1
+    return near_duplicates
 
 
 def claim(run: Path, record: Record) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lungate.errors import LungateError
 from lungate.releases.model import Role
+from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.inputs import Segmenter
 from lungate_training.data.labels import stray_labels
@@ -43,10 +44,12 @@ def with_findings(recipe: Recipe, data: TrainingSet) -> Recipe:
     return recipe.replace_in_model(findings=learnable)
 
 
-def training_set(recipe: Recipe, films: Sequence[Film], segmenter: Segmenter) -> TrainingSet:
+def training_set(
+    recipe: Recipe, films: Sequence[Film], segmenter: Segmenter, find_copies: FindCopies = near_duplicates
+) -> TrainingSet:
     if unknown := {*recipe.sources, *recipe.without_sources} - {film.source for film in films}:
         raise LungateError(f"the data has no source called {', '.join(sorted(unknown))}")
-    kept, left_out = training_split(films)
+    kept, left_out = training_split(films, find_copies)
     data = TrainingSet(kept, (), segmenter, left_out=left_out)
     data = data.keep(
         lambda film: film.source not in recipe.without_sources, otherwise="the source is in without_sources"

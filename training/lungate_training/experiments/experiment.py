@@ -14,6 +14,7 @@ from lungate_training.data.films import Film
 from lungate_training.data.labels import stray_labels
 from lungate_training.data.training_set import TrainingSet, training_films
 from lungate_training.engine import trainer
+from lungate_training.engine.runs import duplicate_rule
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.selection import training_set
 from lungate_training.evaluation import statistics
@@ -51,7 +52,8 @@ class Experiment:
     @cached_property
     def training(self) -> list[Film]:
         """Every class, less copies of held-out films."""
-        return [film for film in training_films(self.films) if film.source not in self.unseen_sources]
+        films = training_films(self.films, duplicate_rule(self.out))
+        return [film for film in films if film.source not in self.unseen_sources]
 
     def main_source(self, label: str) -> str:
         """The source with most test films of a class."""
@@ -85,7 +87,7 @@ class Experiment:
         if films:
             data = TrainingSet(films, tuple(sorted({film.label for film in self.training})), opened)
         else:
-            data = training_set(recipe, self.films, opened)
+            data = training_set(recipe, self.films, opened, duplicate_rule(self.out))
         accelerator = trainer.start()
         trainer.train(accelerator, recipe, data, folder, init=init.folder if init else None)
         return TrainedModel(folder, opened, accelerator.device)
