@@ -1,12 +1,24 @@
-"""The SQLite files of the PACS bridge and the web page."""
+"""The SQLite files of the PACS bridge and the web page.
+
+SQLite copies whatever it deletes into a journal file first. By default it makes that file for each transaction and then
+unlinks it, so a deletion fails on a full disk, and the deleted bytes stay in the disk's free blocks. Here the journal
+is kept. That lets us set aside its room ahead of time, and overwrite it afterwards.
+"""
 
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from lungate.errors import LungateError
+
+_PRAGMAS = """
+    PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = -1; PRAGMA synchronous = EXTRA;
+    PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON
+"""
+_ZEROS = bytes(2**16)
 
 
 class Database:
@@ -14,24 +26,66 @@ class Database:
 
     def __init__(self, file: Path, migrations: Sequence[Sequence[str]], *, create: bool) -> None:
         self.file = file
-        if not (create or file.exists()):
-            raise LungateError(f"there is no {file}: name the folder with --state, before the sub-command")
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        os.close(os.open(file, os.O_CREAT | os.O_RDWR, 0o600))
+        self._journal = file.with_name(f"{file.name}-journal")
+        if not file.exists():
+            if not create:
+                raise LungateError(f"there is no {file}: name the folder with --state, before the sub-command")
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file.touch(0o600)
+        try:
+            self.erase_journal()  # a crash may have come between a deletion and its erasure
+            self._migrate(migrations)
+        except sqlite3.Error as error:
+            raise LungateError(f"{file} cannot be opened: {error}") from error
+
+    def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
         with self.transaction() as connection:
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > len(migrations):
-                raise LungateError(f"{file} has a newer format: upgrade Lungate")
+                raise LungateError(f"{self.file} has a newer format: upgrade Lungate")
             for number, statements in enumerate(migrations[version:], version + 1):
                 for statement in (*statements, f"PRAGMA user_version = {number}"):
                     connection.execute(statement)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        """On disk when it ends. What it deletes is overwritten."""
+        """It is on disk when it ends. What it deletes is gone from the database, but not yet from the journal."""
         with closing(sqlite3.connect(self.file, timeout=60, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
-            connection.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON")
+            connection.executescript(_PRAGMAS)
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 yield connection
+
+    def erase_journal(self) -> None:
+        """Overwrite the last copy of what has been deleted."""
+        with ExitStack() as stack:
+            try:  # before connecting, since SQLite unlinks the journal when it recovers from a crash
+                journal = stack.enter_context(self._journal.open("r+b", buffering=0))
+            except FileNotFoundError:
+                return
+            with self.transaction():  # its lock keeps every writer out of the journal
+                _overwrite(journal)
+
+    def reserve_journal(self, size: int) -> None:
+        """Set aside the disk space that it will take to delete `size` bytes."""
+        needed = size + size // 50 + 2**17  # each page has a header, and the tables' own pages change too
+        with self.transaction():
+            self._journal.touch(0o600)
+            with self._journal.open("ab", buffering=0) as journal:
+                before = journal.tell()
+                try:
+                    while journal.tell() < needed:
+                        journal.write(_ZEROS)
+                except OSError:
+                    journal.truncate(before)
+                    raise
+
+
+def _overwrite(file: BinaryIO) -> None:
+    while block := file.read(len(_ZEROS)):
+        zeros = _ZEROS[: len(block)]
+        if block != zeros:
+            file.seek(-len(block), os.SEEK_CUR)
+            file.write(zeros)
+    os.fsync(file.fileno())

@@ -38,7 +38,9 @@ def browser():
         "disable-component-update",
     ]
     flags += ["disable-sync", "no-proxy-server", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    for flag in flags + ["no-sandbox"] * (os.geteuid() == 0):
+    if os.geteuid() == 0:
+        flags.append("no-sandbox")
+    for flag in flags:
         options.add_argument(f"--{flag}")
     with webdriver.Chrome(options, webdriver.ChromeService(needs_program("chromedriver"))) as driver:
         yield driver
@@ -110,7 +112,7 @@ def test_a_person_registers_signs_in_and_screens(browser, mailbox, gateway, data
         assert "does not look like a frontal chest film" in knee
         assert "cut short" in submit(browser, home, film=tmp_path / "broken.dcm", age=64)
         assert "Doe" not in web.log
-    assert [file.name for file in (tmp_path / "state").iterdir()] == ["accounts.sqlite"]
+    assert {file.name for file in (tmp_path / "state").iterdir()} == {"accounts.sqlite", "accounts.sqlite-journal"}
     assert PASSWORD.encode() not in (tmp_path / "state/accounts.sqlite").read_bytes()
 
 
@@ -152,6 +154,11 @@ def test_nobody_can_ask_for_anothers_result(app, film):
 def test_forms_need_their_token_and_uploads_need_an_account(app, film):
     assert signed_in(app).post("/", data={"film": (io.BytesIO(film), "f"), "age": 50}).status_code == 400
     assert app.test_client().post("/", data={"film": (io.BytesIO(film), "f")}).location == "/sign-in"
+
+
+def test_a_refused_upload_gives_its_slot_back(app):
+    visitor = signed_in(app)
+    assert [visitor.post("/").status_code for _ in range(9)] == [400] * 9
 
 
 def test_sign_in_attempts_are_limited(app):

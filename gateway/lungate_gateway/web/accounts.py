@@ -37,7 +37,7 @@ def _account(row: sqlite3.Row) -> Account:
     return Account(row["email"], row["name"], row["accepted_terms"], bool(row["approved"]), row["session"])
 
 
-def normal(email: str) -> str:
+def normalise_email(email: str) -> str:
     return email.strip().lower()
 
 
@@ -56,20 +56,20 @@ class Accounts:
         """An address that is taken changes nothing and says nothing, so the page does not tell who has an account."""
         with self._hashing:
             hashed = self._hasher.hash(password)
-        values = normal(email), name, hashed, f"{datetime.now(UTC):%FT%TZ}", secrets.token_hex(16)
+        values = normalise_email(email), name, hashed, f"{datetime.now(UTC):%FT%TZ}", secrets.token_hex(16)
         with self._database.transaction() as db:
             db.execute("INSERT OR IGNORE INTO accounts VALUES (?, ?, ?, ?, 0, ?)", values)
 
     @cached_property
-    def _nobody(self) -> str:
+    def _dummy_hash(self) -> str:
         return self._hasher.hash(secrets.token_hex())
 
     def check(self, email: str, password: str) -> Account | None:
         with self._database.transaction() as db:
-            row = db.execute("SELECT * FROM accounts WHERE email = ?", [normal(email)]).fetchone()
-        try:
+            row = db.execute("SELECT * FROM accounts WHERE email = ?", [normalise_email(email)]).fetchone()
+        try:  # an unknown address takes as long, so that the time does not tell who has an account
             with self._hashing:
-                self._hasher.verify(row["password"] if row else self._nobody, password)  # as slow for a stranger
+                self._hasher.verify(row["password"] if row else self._dummy_hash, password)
         except VerificationError:
             return None
         return _account(row)
@@ -77,7 +77,7 @@ class Accounts:
     def by_session(self, session: str) -> Account | None:
         with self._database.transaction() as db:
             row = db.execute("SELECT * FROM accounts WHERE session = ? AND approved", [session]).fetchone()
-        return row and _account(row)
+        return _account(row) if row else None
 
     def everyone(self) -> list[Account]:
         with self._database.transaction() as db:
@@ -91,8 +91,9 @@ class Accounts:
 
     def remove(self, email: str) -> None:
         self._change("DELETE FROM accounts WHERE email = ?", email)
+        self._database.erase_journal()
 
     def _change(self, statement: str, email: str, *values: str) -> None:
         with self._database.transaction() as db:
-            if not db.execute(statement, [*values, normal(email)]).rowcount:
+            if not db.execute(statement, [*values, normalise_email(email)]).rowcount:
                 raise LungateError(f"there is no account for {email}")

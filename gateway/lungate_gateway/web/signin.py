@@ -9,7 +9,7 @@ from limits import parse
 from limits.storage import MemoryStorage
 from limits.strategies import MovingWindowRateLimiter
 
-from lungate_gateway.web.accounts import Account, Accounts, normal
+from lungate_gateway.web.accounts import Account, Accounts, normalise_email
 from lungate_gateway.web.forms import Register, SignIn
 
 _PER_ACCOUNT, _PER_ADDRESS = parse("5 per 15 minutes"), parse("60 per 15 minutes")  # a clinic shares one address
@@ -25,8 +25,14 @@ class User(flask_login.UserMixin):  # type: ignore[misc]
 
 
 def add_sign_in(app: flask.Flask, accounts: Accounts) -> None:
-    limiter, manager = MovingWindowRateLimiter(MemoryStorage()), flask_login.LoginManager(app)
-    manager.user_loader(lambda session: (account := accounts.by_session(session)) and User(account))
+    limiter = MovingWindowRateLimiter(MemoryStorage())
+    manager = flask_login.LoginManager(app)
+
+    def load_user(session: str) -> User | None:
+        account = accounts.by_session(session)
+        return User(account) if account else None
+
+    manager.user_loader(load_user)
     manager.unauthorized_handler(lambda: flask.redirect(flask.url_for("sign_in")))
 
     @app.route("/register", methods=["GET", "POST"])
@@ -42,7 +48,7 @@ def add_sign_in(app: flask.Flask, accounts: Accounts) -> None:
     @app.route("/sign-in", methods=["GET", "POST"])
     def sign_in() -> ResponseReturnValue:
         if (form := SignIn()).validate_on_submit():
-            email = normal(form.email.data)
+            email = normalise_email(form.email.data)
             if not (limiter.hit(_PER_ADDRESS, str(flask.request.remote_addr)) and limiter.hit(_PER_ACCOUNT, email)):
                 flask.abort(429, _TOO_MANY)
             if account := accounts.check(email, form.password.data):
