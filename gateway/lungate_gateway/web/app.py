@@ -100,10 +100,12 @@ def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask
 
     @app.errorhandler(HTTPException)
     def explain(error: HTTPException) -> ResponseReturnValue:
-        words = {413: f"That is too large. A film may have {MAX_BYTES // 2**20} MB."}.get(
-            error.code or 0, error.description
-        )
-        words = "The form has expired. Open it again." if isinstance(error, CSRFError) else words
+        if isinstance(error, CSRFError):
+            words = "The form has expired. Open it again."
+        elif error.code == 413:
+            words = f"That is too large. A film may have {MAX_BYTES // 2**20} MB."
+        else:
+            words = error.description or ""
         return flask.render_template("error.html", words=words), error.code or 500
 
     @app.after_request

@@ -25,9 +25,11 @@ class WebSettings(ClientSettings):
     """A file that holds the password."""
 
     @model_validator(mode="after")
-    def _locked(self) -> Self:
+    def _check_combinations(self) -> Self:
         if not is_loopback(self.host) and not self.tls_cert:
             raise ValueError("off loopback the page needs --tls-cert and --tls-key")
-        if (self.smtp and not self.smtp_from) or bool(self.smtp_user) != bool(self.smtp_password_file):
-            raise ValueError("--smtp needs --smtp-from, and --smtp-user needs --smtp-password-file")
+        if self.smtp and not self.smtp_from:
+            raise ValueError("--smtp needs --smtp-from")
+        if bool(self.smtp_user) != bool(self.smtp_password_file):
+            raise ValueError("--smtp-user and --smtp-password-file go together")
         return self

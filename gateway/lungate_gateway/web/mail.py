@@ -2,6 +2,8 @@
 
 import smtplib
 import ssl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
@@ -24,15 +26,21 @@ def send_result(settings: WebSettings, to: str, case: str, release: str, scores:
         f"{DISCLAIMER}\nRelease {release}.",
     )
     message.set_content("\n\n".join(paragraphs))
-    host, _, port = settings.smtp.rpartition(":")
-    host, tls, wrapped = host.strip("[]"), ssl.create_default_context(), port == "465"
-    with (
-        smtplib.SMTP_SSL(host, 465, "localhost", timeout=10, context=tls)
-        if wrapped
-        else smtplib.SMTP(host, int(port), "localhost", 10) as smtp
-    ):
-        if not wrapped and not is_loopback(host):
-            smtp.starttls(context=tls)
+    with _connect(settings.smtp) as smtp:
         if settings.smtp_password_file:
             smtp.login(settings.smtp_user, settings.smtp_password_file.read_text("utf-8-sig").strip())
         smtp.send_message(message)
+
+
+@contextmanager
+def _connect(address: str) -> Iterator[smtplib.SMTP]:
+    host, _, port = address.rpartition(":")
+    host, tls = host.strip("[]"), ssl.create_default_context()
+    if port == "465":
+        with smtplib.SMTP_SSL(host, 465, "localhost", timeout=10, context=tls) as smtp:
+            yield smtp
+    else:
+        with smtplib.SMTP(host, int(port), "localhost", timeout=10) as plain:
+            if not is_loopback(host):
+                plain.starttls(context=tls)
+            yield plain
