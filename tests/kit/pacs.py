@@ -2,12 +2,14 @@
 
 import copy
 import io
+import json
 
 import pydicom
 from pydicom import uid
 from pynetdicom import AE, evt
 
-from tests.kit.processes import Service, free_port
+from tests.kit import forms
+from tests.kit.processes import Service, free_port, lungate
 
 
 class Archive:
@@ -49,6 +51,20 @@ def read(data):
     return pydicom.dcmread(io.BytesIO(data), force=True)
 
 
+def small(syntax=uid.ExplicitVRLittleEndian, **tags):
+    return forms.dataset(forms.sample((200, 200)), syntax, **tags)
+
+
+def idle(service):
+    return service.metric("lungate_pacs_queue_films") == 0
+
+
+def listed(state, *options):
+    return [
+        json.loads(line) for line in lungate("pacs", "--state", state, "list", "--json", *options).stdout.splitlines()
+    ]
+
+
 def bridge(state, gateway, *options, **more):
     return Service(
         "pacs",
@@ -65,12 +81,12 @@ def bridge(state, gateway, *options, **more):
     )
 
 
-def store(port, film, *, caller="PACS", tls=None):
+def store(port, film, *, caller="PACS", called="LUNGATE", tls=None, seconds=10):
     """The status, or None if there was no answer."""
     entity = AE(caller)
-    entity.acse_timeout = entity.dimse_timeout = 10
+    entity.acse_timeout = entity.dimse_timeout = seconds
     entity.add_requested_context(film.SOPClassUID, film.file_meta.TransferSyntaxUID)
-    association = entity.associate("127.0.0.1", port, ae_title="LUNGATE", tls_args=tls and (tls, "127.0.0.1"))
+    association = entity.associate("127.0.0.1", port, ae_title=called, tls_args=tls and (tls, "127.0.0.1"))
     try:
         return association.send_c_store(film).get("Status")
     except RuntimeError:

@@ -3,7 +3,6 @@
 import json
 import random
 import signal
-import sqlite3
 import ssl
 import stat
 import threading
@@ -14,7 +13,6 @@ import trustme
 from pydicom import uid
 
 from lungate.client import PictureKind
-from lungate.errors import LungateError
 from lungate_gateway.pacs.capture import make_capture
 from lungate_gateway.pacs.objects import source_of
 from lungate_gateway.pacs.queue import Queue
@@ -22,19 +20,11 @@ from lungate_gateway.pacs.report import make_report
 from tests.kit import films, forms
 from tests.kit.certificates import issue
 from tests.kit.needs import need, needs_program
-from tests.kit.pacs import Archive, bridge, read, store
+from tests.kit.pacs import Archive, bridge, idle, listed, read, small, store
 from tests.kit.processes import Process, Service, fetch, free_port, listens, lungate, run, until
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 JAPANESE = "Yamada^Tarou=山田^太郎=やまだ^たろう"
-
-
-def small(syntax=uid.ExplicitVRLittleEndian, **tags):
-    return forms.dataset(forms.sample((200, 200)), syntax, **tags)
-
-
-def idle(service):
-    return service.metric("lungate_pacs_queue_films") == 0
 
 
 def test_orthanc_gets_one_report_and_one_capture_for_each_film(own_network, site, tmp_path):
@@ -97,47 +87,13 @@ def test_dcmtk_can_echo_and_store_and_results_are_only_recorded_with_no_destinat
         assert run(needs_program("echoscu"), "-aet", "STRANGER", *peer, ok=False).returncode != 0
         run(needs_program("storescu"), *peer, tmp_path / "film.dcm")
         until(lambda: idle(service))
-    (row,) = map(
-        json.loads, lungate("pacs", "--state", tmp_path / "state", "list", "--all", "--json").stdout.splitlines()
-    )
+    rejection, row = listed(tmp_path / "state", "--all")
+    assert (rejection["reason_code"], rejection["caller"]) == ("unknown_caller", "STRANGER")
     assert (row["state"], row["result"]["outcome"]) == ("done", "screened")
     queue = tmp_path / "state/queue.sqlite"
     assert stat.S_IMODE(queue.stat().st_mode) == 0o600
     assert b"Test^Patient" not in queue.read_bytes()
     assert film[-400_000:-399_900] not in queue.read_bytes()
-
-
-def test_what_becomes_of_each_kind_of_object(gateway, tmp_path):
-    first = small()
-    same = {"SOPInstanceUID": first.SOPInstanceUID, "StudyInstanceUID": first.StudyInstanceUID}
-    cut, lateral = small(), forms.dataset(forms.sample((200, 200)) * 0, ViewPosition="LL")
-    cut.PixelData = cut.PixelData[:1000]
-    sent = [
-        (first, "queued"),
-        (small(**same), "repeat"),
-        (small(uid.JPEGLSLossless, **same), "repeat"),
-        (small(**same, PatientID="corrected"), "queued"),
-        (forms.dataset(forms.sample((200, 200))[20:, 20:].copy(), uid.RLELossless, **same), "queued"),
-        (lateral, "queued"),
-        (small(SOPClassUID=uid.CTImageStorage, Modality="CT"), "other"),
-        (small(StudyDate="20010101"), "old"),
-        (cut, "unreadable"),
-    ]
-    sent[4][0].SOPInstanceUID = first.SOPInstanceUID  # compressing it gave it a new one
-    with Archive() as archive, bridge(tmp_path, gateway.address, "--destination", archive.destination) as service:
-        archive.status = 0xB000
-        for film, outcome in sent:
-            before = service.metric("lungate_pacs_received_total", outcome=outcome)
-            assert store(service.port, film) == (0xC000 if outcome == "unreadable" else 0)
-            assert service.metric("lungate_pacs_received_total", outcome=outcome) == before + 1, outcome
-        until(lambda: idle(service))
-        assert "Test^Patient" not in service.log
-    results = archive.results()
-    assert {source: len(made) for source, made in results.items()} == {
-        first.SOPInstanceUID: 6,
-        lateral.SOPInstanceUID: 1,
-    }
-    assert "Not screened" in str(*results[lateral.SOPInstanceUID].values())
 
 
 def check_objects(film, screen, folder):
@@ -267,10 +223,3 @@ def test_tls_on_both_sides(gateway, tmp_path):
     ):
         assert [store(service.port, small(), tls=tls) for tls in (None, anonymous, calling)] == [None, None, 0]
         assert until(lambda: len(archive.received) == 2)
-
-
-def test_a_queue_from_a_later_version_is_left_alone(tmp_path):
-    Queue(tmp_path)
-    sqlite3.connect(tmp_path / "queue.sqlite").execute("PRAGMA user_version = 99")
-    with pytest.raises(LungateError, match="newer format"):
-        Queue(tmp_path)

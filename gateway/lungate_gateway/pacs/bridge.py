@@ -4,10 +4,11 @@ import fcntl
 import logging
 import signal
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
 from pydicom import config
 
 from lungate.errors import LungateError
@@ -16,56 +17,60 @@ from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import watch_certificates
 from lungate_gateway.observability.probes import serve_probes
 from lungate_gateway.pacs.config import BridgeSettings
+from lungate_gateway.pacs.drops import DropLog
+from lungate_gateway.pacs.intake import Intake
+from lungate_gateway.pacs.metrics import Metrics
 from lungate_gateway.pacs.queue import Queue
-from lungate_gateway.pacs.receiver import RECEIPTS, Receiver
-from lungate_gateway.pacs.worker import EVENTS, Worker
+from lungate_gateway.pacs.receiver import Receiver
+from lungate_gateway.pacs.worker import Worker
 
 log = logging.getLogger(__name__)
 
+_GRACE_SECONDS = 3
+
 
 def run(settings: BridgeSettings) -> None:
+    """Returns soon after SIGTERM or SIGINT, and may leave threads that still wait for a peer."""
     if not settings.callers:
         raise LungateError("name the AE titles that may send films, with --callers")
     config.settings.writing_validation_mode = config.IGNORE  # a film's own faulty UIDs must be referred to as they are
-    stopping, queue, registry = threading.Event(), Queue(settings.state), CollectorRegistry()
+    stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    _watch(queue, registry)
-    watch_certificates(settings.certificates, registry)
     with ExitStack() as stack:
-        try:
-            fcntl.flock(stack.enter_context((settings.state / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise LungateError(f"another bridge is using {settings.state}") from error
-        receipts = _counter("received", "Objects sent to us, by what became of them.", RECEIPTS, registry)
-        receiver = Receiver(settings, queue, stack.enter_context(Decoders(1)), receipts)
-        events = _counter("worked", "Steps taken on queued films.", EVENTS, registry)
-        worker = Worker(settings, queue, stack.enter_context(settings.client()), events)
-        metrics_port = stack.enter_context(serve_probes(settings.host, settings.metrics_port, registry, lambda: True))
-        port = receiver.start()
-        steps = {"received": worker.screen} | ({"screened": worker.deliver} if settings.destination else {})
-        threads = [threading.Thread(target=worker.work, args=(*step, stopping)) for step in steps.items()]
+        stack.enter_context(_sole_use_of(settings.state))
+        queue, drops = Queue(settings.state), DropLog(settings.state)
+        metrics = Metrics(queue)
+        watch_certificates(settings.certificates, metrics.registry)
+        intake = Intake(settings, queue, drops, stack.enter_context(Decoders(1)), metrics)
+        receiver = Receiver(settings, intake, drops, metrics)
+        worker = Worker(settings, queue, drops, stack.enter_context(settings.client()), metrics, stopping)
+
+        listener = threading.Thread(target=receiver.serve, daemon=True)
+        workers = [threading.Thread(target=worker.screen_films, daemon=True)]
+        if settings.destination:
+            workers.append(threading.Thread(target=worker.deliver_results, daemon=True))
+        threads = [listener, *workers]
+
+        def ready() -> bool:
+            return not stopping.is_set() and all(thread.is_alive() for thread in threads)
+
+        metrics_port = stack.enter_context(serve_probes(settings.host, settings.metrics_port, metrics.registry, ready))
         for thread in threads:
             thread.start()
-        log.info("listening", extra=fields(host=settings.host, port=port, metrics_port=metrics_port))
+        log.info("listening", extra=fields(host=settings.host, port=receiver.port, metrics_port=metrics_port))
         stopping.wait()
-        receiver.entity.shutdown()
-        for thread in threads:
-            thread.join()
+        deadline = time.monotonic() + _GRACE_SECONDS
+        for thread in workers:
+            thread.join(max(0, deadline - time.monotonic()))
 
 
-def _counter(name: str, text: str, outcomes: Iterable[str], registry: CollectorRegistry) -> Callable[[str], None]:
-    counter = Counter(f"lungate_pacs_{name}", text, ["outcome"], registry=registry)
-    for outcome in outcomes:
-        counter.labels(outcome)
-    return lambda outcome: counter.labels(outcome).inc()
-
-
-def _watch(queue: Queue, registry: CollectorRegistry) -> None:
-    films = Gauge("lungate_pacs_queue_films", "Unfinished films.", ["state"], registry=registry)
-    for state in queue.backlog()[0]:
-        films.labels(state).set_function(lambda state=state: queue.backlog()[0][state])  # type: ignore[misc]
-    oldest = Gauge(
-        "lungate_pacs_oldest_film_seconds", "The age of the oldest film still being tried.", registry=registry
-    )
-    oldest.set_function(lambda: queue.backlog()[1])
+@contextmanager
+def _sole_use_of(state: Path) -> Iterator[None]:
+    state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (state / "lock").open("w") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError as error:
+            raise LungateError(f"another bridge is using {state}") from error
+        yield

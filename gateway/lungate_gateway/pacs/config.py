@@ -31,7 +31,7 @@ class BridgeSettings(ClientSettings):
     destination_ca: FilePath | None = None
     """Use TLS to the destination, and trust this authority."""
     max_study_days: NonNegativeInt = 7
-    """Older studies are taken for prefetched priors, and dropped. 0 screens every study."""
+    """A film whose dates are all older is dropped as a prefetched prior. 0 screens every film."""
     max_films: PositiveInt = 10_000
     """Films that the queue may hold. More are refused, so the sender keeps them."""
     min_free_megabytes: NonNegativeInt = 256
@@ -47,11 +47,15 @@ class BridgeSettings(ClientSettings):
             raise ValueError("--client-ca needs --tls-cert and --tls-key")
         return self
 
-    def tls(self, *, listening: bool) -> ssl.SSLContext | None:
-        if not (self.tls_cert if listening else self.destination_ca):
-            return None
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if listening else ssl.PROTOCOL_TLS_CLIENT)
-        if authority := self.client_ca if listening else self.destination_ca:
+    def listening_tls(self) -> ssl.SSLContext | None:
+        return self._tls(ssl.PROTOCOL_TLS_SERVER, self.client_ca) if self.tls_cert else None
+
+    def destination_tls(self) -> ssl.SSLContext | None:
+        return self._tls(ssl.PROTOCOL_TLS_CLIENT, self.destination_ca) if self.destination_ca else None
+
+    def _tls(self, protocol: int, authority: Path | None) -> ssl.SSLContext:
+        context = ssl.SSLContext(protocol)
+        if authority:
             context.load_verify_locations(authority)
             context.verify_mode = ssl.CERT_REQUIRED
         if self.tls_cert:

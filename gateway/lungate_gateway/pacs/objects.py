@@ -26,6 +26,7 @@ _CONTEXT = (
     "StudyDescription",
 )
 _REFERENCE = ("SOPClassUID", "SOPInstanceUID", "SeriesInstanceUID")
+_UTF8 = "ISO_IR 192"  # which holds a name in any script
 _TIME = re.compile(r"([01][0-9]|2[0-3])([0-5][0-9]([0-5][0-9](\.[0-9]{1,6})?)?)?")
 
 RESEARCH = "RESEARCH ONLY, NOT FOR DIAGNOSIS"
@@ -46,7 +47,20 @@ def _signed(digits: str) -> str:
 
 def source_of(file: bytes) -> Dataset:
     """The tags of a film that its results need. Those that are absent or malformed are empty."""
-    header, source = read_header(file), Dataset()
+    return _copied_tags(read_header(file))
+
+
+def without_pixels(header: Dataset) -> bytes:
+    """A file that stands in for an unreadable film until its report is made."""
+    stand_in, buffer = _copied_tags(header), io.BytesIO()
+    stand_in.SpecificCharacterSet = _UTF8
+    stand_in.BodyPartExamined = code(header, "BodyPartExamined")[:16]
+    stand_in.save_as(buffer, implicit_vr=True, little_endian=True)
+    return buffer.getvalue()
+
+
+def _copied_tags(header: Dataset) -> Dataset:
+    source = Dataset()
     values = {keyword: text(header, keyword) for keyword in (*_IDENTITY, *_REFERENCE)}
     values |= {keyword: _valid_or_empty(keyword, text(header, keyword)) for keyword in _CONTEXT}
     values["SeriesInstanceUID"] = values["SeriesInstanceUID"] or new_uid()
@@ -102,7 +116,7 @@ def series(number: int, description: str) -> dict[str, Any]:
 
 
 def encode(result: Dataset, source: Dataset) -> bytes:
-    result.SpecificCharacterSet = "ISO_IR 192"  # UTF-8 holds a name in any script
+    result.SpecificCharacterSet = _UTF8
     for keyword in (*_IDENTITY, *_CONTEXT):
         result[keyword] = source[keyword]
     result.save_as(buffer := io.BytesIO(), enforce_file_format=True)

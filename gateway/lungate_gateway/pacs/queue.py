@@ -7,9 +7,10 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lungate.errors import LungateError
+from lungate.results.reasons import Reason, Refusal
 from lungate_gateway.database import Database
 
 # A film is `received`, then `screened` (its objects wait to be sent), then `done`. Only its row outlasts that.
@@ -25,109 +26,192 @@ _MIGRATIONS = [
         """CREATE TABLE objects (
             film INTEGER NOT NULL REFERENCES films ON DELETE CASCADE, kind TEXT NOT NULL, data BLOB NOT NULL,
             PRIMARY KEY (film, kind))""",
-    ]
+    ],
+    [
+        "ALTER TABLE films RENAME COLUMN identity TO identity_digest",
+        "ALTER TABLE films RENAME COLUMN pixels TO pixel_digest",
+        "ALTER TABLE films RENAME COLUMN likeness TO thumbnail",
+        "ALTER TABLE objects RENAME COLUMN film TO film_id",
+        "ALTER TABLE films ADD COLUMN refusal_code TEXT",
+        "ALTER TABLE films ADD COLUMN refusal_text TEXT",
+    ],
 ]
-_OPEN = "state IN ('received', 'screened')"
+_UNFINISHED = "state IN ('received', 'screened')"
+_TRANSCODING_ERROR = 6  # grey levels, in the thumbnail
 
 
-class Full(LungateError):
+class QueueFull(LungateError):
+    pass
+
+
+class DiskFull(LungateError):
     pass
 
 
 @dataclass(frozen=True)
+class Limits:
+    max_films: int
+    min_free_bytes: int
+    result_bytes: int  # the room that one film's results may take
+
+
+@dataclass(frozen=True)
 class Arrival:
-    identity: str  # a digest of the instance, the study and the patient
-    pixels: str  # a digest of the pixel data as it was sent
+    identity_digest: str  # of the instance, the study and the patient
+    pixel_digest: str  # of the pixel data as it was sent
     syntax: str
-    likeness: bytes  # 16 x 16 grey levels, to know the same pixels once a PACS has transcoded them
+    thumbnail: bytes  # 16 x 16 grey levels, to know the same pixels once a PACS has transcoded them
     instance_uid: str
     study_uid: str
+    refusal: Refusal | None = None  # if the film could not be decoded, and so waits only for its report
 
     def repeats(self, earlier: sqlite3.Row) -> bool:
-        if self.syntax == earlier["syntax"] or not self.likeness or not earlier["likeness"]:
-            return self.pixels == earlier["pixels"]
-        return max(abs(ours - theirs) for ours, theirs in zip(self.likeness, earlier["likeness"], strict=True)) <= 6
+        if self.syntax == earlier["syntax"] or not self.thumbnail or not earlier["thumbnail"]:
+            return self.pixel_digest == earlier["pixel_digest"]
+        pairs = zip(self.thumbnail, earlier["thumbnail"], strict=True)
+        return all(abs(ours - theirs) <= _TRANSCODING_ERROR for ours, theirs in pairs)
+
+
+class Entry(NamedTuple):
+    """A film's place in the queue."""
+
+    id: int
+    objects: dict[str, bytes]  # DICOM files by kind: first the `film`, and then its `report` and `capture`
 
 
 class Queue:
     def __init__(self, folder: Path, *, create: bool = True) -> None:
         self._database = Database(folder / "queue.sqlite", _MIGRATIONS, create=create)
 
-    def add(self, arrival: Arrival, film: bytes, *, max_films: int, min_free: int) -> bool:
-        """False if the film has been seen before. Raises `Full` if it cannot be kept."""
+    def add(self, arrival: Arrival, file: bytes, limits: Limits) -> bool:
+        """False if the film has been seen before. Raises `QueueFull` or `DiskFull` if it cannot be kept."""
         try:
             with self._database.transaction() as db:
-                if any(map(arrival.repeats, db.execute("SELECT * FROM films WHERE identity = ?", [arrival.identity]))):
+                if self._has(db, arrival):
                     return False
-                if db.execute(f"SELECT count(*) FROM films WHERE {_OPEN}").fetchone()[0] >= max_films:
-                    raise Full("the queue is full")
-                spare = db.execute("SELECT * FROM pragma_freelist_count, pragma_page_size").fetchone()
-                if shutil.disk_usage(self._database.file).free - max(0, len(film) - spare[0] * spare[1]) < min_free:
-                    raise Full("the disk is full")
-                row = db.execute(
-                    """INSERT INTO films (identity, pixels, syntax, likeness, instance_uid, study_uid, received, since)
-                    VALUES (:identity, :pixels, :syntax, :likeness, :instance_uid, :study_uid, :now, :now)""",
-                    vars(arrival) | {"now": time.time()},
-                )
-                db.execute("INSERT INTO objects VALUES (?, 'film', ?)", [row.lastrowid, film])
-        except sqlite3.OperationalError as error:
-            raise Full(f"the queue cannot be written: {error}") from error
+                self._check_room(db, len(file), limits)
+            self._database.reserve_journal(max(len(file), limits.result_bytes))
+            with self._database.transaction() as db:
+                if self._has(db, arrival):
+                    return False
+                self._check_room(db, len(file), limits)  # again, since the journal may have grown
+                self._insert(db, arrival, file)
+        except (sqlite3.OperationalError, OSError) as error:
+            raise DiskFull("the queue cannot be written") from error
         return True
 
-    def next(self, state: str) -> tuple[int, dict[str, bytes]] | None:
-        """A film whose turn has come, with its objects. One that keeps failing goes behind the others."""
+    @staticmethod
+    def _has(db: sqlite3.Connection, arrival: Arrival) -> bool:
+        earlier = db.execute("SELECT * FROM films WHERE identity_digest = ?", [arrival.identity_digest]).fetchall()
+        return any(arrival.repeats(row) for row in earlier)
+
+    def _check_room(self, db: sqlite3.Connection, size: int, limits: Limits) -> None:
+        """A film is taken only if its results will fit too, beside those of the films that are ahead of it."""
+        query = f"SELECT count(*), count(*) FILTER (WHERE state = 'received') FROM films WHERE {_UNFINISHED}"
+        unfinished, unscreened = db.execute(query).fetchone()
+        if unfinished >= limits.max_films:
+            raise QueueFull("the queue is full")
+        (reusable,) = db.execute(
+            "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        ).fetchone()
+        growth = max(0, size + (unscreened + 1) * limits.result_bytes - reusable)
+        if shutil.disk_usage(self._database.file).free - growth < limits.min_free_bytes:
+            raise DiskFull("the disk is full")
+
+    @staticmethod
+    def _insert(db: sqlite3.Connection, arrival: Arrival, file: bytes) -> None:
+        values = vars(arrival) | {"now": time.time(), "refusal_code": None, "refusal_text": None}
+        if arrival.refusal:
+            values |= {"refusal_code": arrival.refusal.reason, "refusal_text": arrival.refusal.words}
+        row = db.execute(
+            """INSERT INTO films (
+                identity_digest, pixel_digest, syntax, thumbnail, instance_uid, study_uid, received, since,
+                refusal_code, refusal_text)
+            VALUES (
+                :identity_digest, :pixel_digest, :syntax, :thumbnail, :instance_uid, :study_uid, :now, :now,
+                :refusal_code, :refusal_text)""",
+            values,
+        )
+        db.execute("INSERT INTO objects VALUES (?, 'film', ?)", [row.lastrowid, file])
+
+    def next(self, state: str) -> Entry | None:
+        """The entry whose turn has come. One that keeps failing goes behind the others."""
         with self._database.transaction() as db:
             query = "SELECT id FROM films WHERE state = ? AND failed = 0 AND due <= ? ORDER BY due, id LIMIT 1"
             if not (row := db.execute(query, [state, time.time()]).fetchone()):
                 return None
-            return row["id"], dict(db.execute("SELECT kind, data FROM objects WHERE film = ?", [row["id"]]).fetchall())
+            objects = db.execute("SELECT kind, data FROM objects WHERE film_id = ?", [row["id"]]).fetchall()
+        return Entry(row["id"], dict(objects))
 
-    def advance(self, film: int, objects: Mapping[str, bytes], result: Mapping[str, Any] | None = None) -> None:
-        """Replace what is kept of a film. With nothing left to send, it is done."""
+    def refusal(self, film_id: int) -> Refusal | None:
+        """Why the film could not be decoded when it arrived."""
         with self._database.transaction() as db:
-            db.execute("DELETE FROM objects WHERE film = ?", [film])
-            db.executemany("INSERT INTO objects VALUES (?, ?, ?)", [(film, *item) for item in objects.items()])
-            db.execute(
-                "UPDATE films SET state = ?, tries = 0, due = 0, error = '', result = coalesce(?, result) WHERE id = ?",
-                ["screened" if objects else "done", result and json.dumps(result), film],
-            )
+            row = db.execute("SELECT * FROM films WHERE id = ?", [film_id]).fetchone()
+        if row["refusal_code"] is None:
+            return None
+        return Refusal(Reason(row["refusal_code"]), row["refusal_text"], row["instance_uid"], row["study_uid"])
 
-    def postpone(self, film: int, error: str, *, longest: float, give_up_after: float) -> None:
+    def advance(self, film_id: int, objects: Mapping[str, bytes], result: Mapping[str, Any] | None = None) -> None:
+        """Replace what is kept of a film. With nothing left to send, it is done."""
+        state = "screened" if objects else "done"
+        with self._database.transaction() as db:
+            db.execute("DELETE FROM objects WHERE film_id = ?", [film_id])
+            db.executemany("INSERT INTO objects VALUES (?, ?, ?)", [(film_id, *item) for item in objects.items()])
+            db.execute("UPDATE films SET state = ?, tries = 0, due = 0, error = '' WHERE id = ?", [state, film_id])
+            if result is not None:
+                db.execute("UPDATE films SET result = ? WHERE id = ?", [json.dumps(result), film_id])
+        self._database.erase_journal()
+
+    def postpone(self, film_id: int, error: str, *, longest: float, give_up_after: float) -> None:
         """Wait twice as long as last time."""
         with self._database.transaction() as db:
             db.execute(
                 """UPDATE films SET tries = tries + 1, error = :error, failed = (:now - since >= :give_up),
-                due = :now + min(:longest, 1 << min(tries, 20)) WHERE id = :film""",
-                {"film": film, "error": error, "now": time.time(), "longest": longest, "give_up": give_up_after},
+                due = :now + min(:longest, 1 << min(tries, 20)) WHERE id = :id AND state != 'done'""",
+                {"id": film_id, "error": error, "now": time.time(), "longest": longest, "give_up": give_up_after},
             )
 
-    def retry(self, films: Sequence[int]) -> int:
+    def retry(self, film_ids: Sequence[int]) -> int:
         """These failed films, or with none named, all that failed."""
-        return self._on_failed(f"UPDATE films SET failed = 0, tries = 0, due = 0, since = {time.time()}", films)
-
-    def purge(self, films: Sequence[int]) -> int:
-        return self._on_failed("DELETE FROM films", films)
-
-    def _on_failed(self, statement: str, films: Sequence[int]) -> int:
         with self._database.transaction() as db:
-            failed = [row["id"] for row in db.execute("SELECT id FROM films WHERE failed")]
-            if others := set(films) - set(failed):
-                raise LungateError(
-                    f"only failed films can be changed, and {', '.join(map(str, sorted(others)))} has not failed"
-                )
-            db.executemany(f"{statement} WHERE id = ?", [[film] for film in films or failed])
-            return len(films or failed)
+            chosen = self._failed(db, film_ids)
+            statement = "UPDATE films SET failed = 0, tries = 0, due = 0, since = ? WHERE id = ?"
+            db.executemany(statement, [(time.time(), film_id) for film_id in chosen])
+        return len(chosen)
+
+    def purge(self, film_ids: Sequence[int]) -> int:
+        """These failed films, or with none named, all that failed."""
+        with self._database.transaction() as db:
+            chosen = self._failed(db, film_ids)
+        for film_id in chosen:  # one at a time, which is what the journal has room for
+            with self._database.transaction() as db:
+                db.execute("DELETE FROM films WHERE id = ? AND failed", [film_id])
+            self._database.erase_journal()
+        return len(chosen)
+
+    @staticmethod
+    def _failed(db: sqlite3.Connection, film_ids: Sequence[int]) -> list[int]:
+        failed = {row["id"] for row in db.execute(f"SELECT id FROM films WHERE {_UNFINISHED} AND failed")}
+        if others := set(film_ids) - failed:
+            listed = ", ".join(map(str, sorted(others)))
+            raise LungateError(f"only failed films can be changed, and {listed} has not failed")
+        return sorted(set(film_ids) or failed)
 
     def rows(self, *, everything: bool) -> list[dict[str, Any]]:
         columns = "id, iif(failed, 'failed', state) AS state, received, tries, instance_uid, study_uid, error, result"
+        condition = "1" if everything else _UNFINISHED
         with self._database.transaction() as db:
-            rows = db.execute(f"SELECT {columns} FROM films WHERE ? OR {_OPEN} ORDER BY id", [everything]).fetchall()
+            rows = db.execute(f"SELECT {columns} FROM films WHERE {condition} ORDER BY id").fetchall()
         return [dict(row) | {"result": json.loads(row["result"] or "null")} for row in rows]
 
-    def backlog(self) -> tuple[dict[str, int], float]:
-        """How many films are in each unfinished state, and the age of the oldest that is still being tried."""
+    def counts(self) -> dict[str, int]:
+        """How many films are in each unfinished state."""
+        query = f"SELECT iif(failed, 'failed', state), count(*) FROM films WHERE {_UNFINISHED} GROUP BY 1"
         with self._database.transaction() as db:
-            query = f"SELECT iif(failed, 'failed', state), count(*), min(received) FROM films WHERE {_OPEN} GROUP BY 1"
-            rows = db.execute(query).fetchall()
-        counts = {"received": 0, "screened": 0, "failed": 0} | {row[0]: row[1] for row in rows}
-        return counts, max((time.time() - row[2] for row in rows if row[0] != "failed"), default=0)
+            return {"received": 0, "screened": 0, "failed": 0} | dict(db.execute(query).fetchall())
+
+    def oldest_seconds(self) -> float:
+        """The age of the oldest film that is still being tried."""
+        with self._database.transaction() as db:
+            (received,) = db.execute(f"SELECT min(received) FROM films WHERE {_UNFINISHED} AND failed = 0").fetchone()
+        return 0 if received is None else time.time() - received

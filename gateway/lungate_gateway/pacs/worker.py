@@ -1,110 +1,134 @@
 """Screening the queue's films, and delivering their results."""
 
-import io
 import logging
+import sqlite3
 import threading
-from collections.abc import Callable
-
-import pydicom
-from pydicom import uid
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from lungate.client import Client
 from lungate.errors import LungateError
-from lungate.imaging.tags import code
-from lungate.results.film import PictureKind, Request
-from lungate.results.reasons import Outcome
+from lungate.imaging.tags import read_tags
+from lungate.results.film import PictureKind, Request, Result
+from lungate.results.reasons import Reason
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.capture import make_capture
 from lungate_gateway.pacs.config import BridgeSettings
+from lungate_gateway.pacs.drops import DropLog, DropReason, Origin
+from lungate_gateway.pacs.header import read_header, text
+from lungate_gateway.pacs.metrics import Metrics
 from lungate_gateway.pacs.objects import source_of
-from lungate_gateway.pacs.queue import Queue
-from lungate_gateway.pacs.receiver import application_entity
+from lungate_gateway.pacs.queue import Entry, Queue
 from lungate_gateway.pacs.report import make_report
+from lungate_gateway.pacs.sender import Sender
 
 log = logging.getLogger(__name__)
 
-EVENTS = (*Outcome, "other_body_part", "delivered", "retried")
-_STORED = {0x0000, 0xB000, 0xB006, 0xB007}
-Step = Callable[[int, dict[str, bytes]], None]
-
 
 class Worker:
-    def __init__(self, settings: BridgeSettings, queue: Queue, client: Client, count: Callable[[str], None]) -> None:
-        self._settings, self._queue, self._client, self._count = settings, queue, client, count
-        self._tls = settings.tls(listening=False)
+    def __init__(
+        self,
+        settings: BridgeSettings,
+        queue: Queue,
+        drops: DropLog,
+        client: Client,
+        metrics: Metrics,
+        stopping: threading.Event,
+    ) -> None:
+        self._settings = settings
+        self._queue = queue
+        self._drops = drops
+        self._client = client
+        self._metrics = metrics
+        self._stopping = stopping
+        self._sender = Sender(settings)
 
-    def work(self, state: str, step: Step, stopping: threading.Event) -> None:
-        """Take each film in `state` through `step`. Nothing that goes wrong with one may end the loop."""
-        while not stopping.is_set():
+    def screen_films(self) -> None:
+        self._work("received", self._screen)
+
+    def deliver_results(self) -> None:
+        self._work("screened", self._deliver)
+
+    def _work(self, state: str, step: Callable[[Entry], None]) -> None:
+        """Take each entry in `state` through `step`. Nothing that goes wrong with one may end the loop."""
+        while not self._stopping.is_set():
             try:
-                if not self._try_one(state, step):
-                    stopping.wait(0.2)
+                entry = self._queue.next(state)
+                if entry is None or not self._attempt(step, entry):
+                    self._stopping.wait(0.2)
             except Exception:
                 log.exception("the queue cannot be used")
-                stopping.wait(1)
+                self._stopping.wait(1)
 
-    def _try_one(self, state: str, step: Step) -> bool:
-        if not (turn := self._queue.next(state)):
-            return False
+    def _attempt(self, step: Callable[[Entry], None], entry: Entry) -> bool:
         try:
-            step(*turn)
+            step(entry)
         except Exception as error:
-            ours = isinstance(error, LungateError)
-            cause = str(error) if ours else f"the bridge failed with {type(error).__name__}"
-            log.warning("will try again", extra=fields(film=turn[0], cause=cause), exc_info=not ours)
-            limits = {"longest": self._settings.max_retry_seconds, "give_up_after": 3600 * self._settings.give_up_hours}
-            self._queue.postpone(turn[0], cause, **limits)
-            self._count("retried")
+            expected = isinstance(error, LungateError)
+            cause = str(error) if expected else f"the bridge failed with {type(error).__name__}"
+            log.warning("will try again", extra=fields(film=entry.id, cause=cause), exc_info=not expected)
+            self._queue.postpone(
+                entry.id,
+                cause,
+                longest=self._settings.max_retry_seconds,
+                give_up_after=3600 * self._settings.give_up_hours,
+            )
+            self._metrics.worked.labels("retried").inc()
             return False
         return True
 
-    def screen(self, film: int, objects: dict[str, bytes]) -> None:
-        sending = bool(self._settings.destination)
-        result = self._client.screen(Request(objects["film"], pictures=(PictureKind.OVERLAY,) * sending))
-        if result.outcome is Outcome.ERROR:  # it decoded on arrival, so this is the gateway's passing trouble
-            raise LungateError(f"the gateway could not read the film: {result.reason}")
-        stranger = not result.scores and _is_of_another_part(objects["film"])
-        made = {}
-        if sending and not stranger:
-            source = source_of(objects["film"])
-            made = {"report": make_report(source, result)} | (
-                {"capture": make_capture(source, result)} if result.scores else {}
+    def _screen(self, entry: Entry) -> None:
+        file = entry.objects["film"]
+        result, header = self._result_for(entry), read_header(file)
+        outcome: str = result.outcome
+        objects = {}
+        if _is_another_body_part(result, read_tags(header).other_part):
+            outcome = DropReason.OTHER_BODY_PART
+            origin = Origin(
+                sop_class_uid=text(header, "SOPClassUID"),
+                instance_uid=text(header, "SOPInstanceUID"),
+                study_uid=text(header, "StudyInstanceUID"),
             )
-        self._queue.advance(film, made, result.as_json())  # kept, so that every try sends the very same objects
-        self._count("other_body_part" if stranger else result.outcome)
+            self._drops.record(DropReason.OTHER_BODY_PART, origin)
+        elif self._settings.destination:
+            source = source_of(file)
+            objects["report"] = make_report(source, result)
+            if result.scores:
+                objects["capture"] = make_capture(source, result)
+        self._advance(entry, objects, result.as_json())  # they are kept, so that every try sends the very same ones
+        self._metrics.worked.labels(outcome).inc()
 
-    def deliver(self, film: int, objects: dict[str, bytes]) -> None:
-        title, _, address = self._settings.destination.rpartition("@")
-        host, _, port = address.rpartition(":")
-        datasets = {kind: pydicom.dcmread(io.BytesIO(data)) for kind, data in objects.items()}
-        entity = application_entity(self._settings.ae_title)
-        for dataset in datasets.values():
-            entity.add_requested_context(dataset.SOPClassUID, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
-        tls = (self._tls, host) if self._tls else None
-        association = entity.associate(host.strip("[]"), int(port), ae_title=title, tls_args=tls)
-        if not association.is_established:
-            raise LungateError(f"{self._settings.destination} is down, or refuses us or our kinds of object")
-        refusals = []
-        try:
-            for kind, dataset in datasets.items():  # one that is refused must not hold up the other
-                accepted = any(each.abstract_syntax == dataset.SOPClassUID for each in association.accepted_contexts)
-                status = (
-                    association.send_c_store(dataset).get("Status") if accepted and association.is_established else None
-                )
-                if status in _STORED:
-                    del objects[kind]
-                else:
-                    refusals.append(f"the {kind} ({'no answer' if status is None else f'status {status:04X}'})")
-        finally:
-            association.release()
-            if len(objects) < len(datasets):
-                self._queue.advance(film, objects)
-        if refusals:
-            raise LungateError(f"{self._settings.destination} did not store {' or '.join(refusals)}")
-        self._count("delivered")
+    def _result_for(self, entry: Entry) -> Result:
+        if refusal := self._queue.refusal(entry.id):
+            return Result.refused(refusal, self._client.describe().name)
+        pictures = (PictureKind.OVERLAY,) if self._settings.destination else ()
+        result = self._client.screen(Request(entry.objects["film"], pictures=pictures))
+        if result.reason_code is Reason.DECODER_FAILED:  # ours did not fail on it, so the trouble may pass
+            raise LungateError(f"the gateway could not read the film: {result.reason}")
+        return result
+
+    def _deliver(self, entry: Entry) -> None:
+        failures = self._sender.send(entry.objects)
+        if len(failures) < len(entry.objects):
+            self._advance(entry, {kind: entry.objects[kind] for kind in failures})
+        if failures:
+            causes = " or ".join(f"the {kind} ({cause})" for kind, cause in failures.items())
+            raise LungateError(f"{self._sender.destination} did not store {causes}")
+        self._metrics.worked.labels("delivered").inc()
+
+    def _advance(self, entry: Entry, objects: Mapping[str, bytes], result: Mapping[str, Any] | None = None) -> None:
+        """If the disk fails us, wait for it. Giving up would repeat the step, and send the results over and over."""
+        while True:
+            try:
+                self._queue.advance(entry.id, objects, result)
+                return
+            except sqlite3.OperationalError:
+                log.exception("the queue cannot be written")
+                if self._stopping.wait(1):
+                    raise
 
 
-def _is_of_another_part(film: bytes) -> bool:
-    """With no body part named, it may be a chest film, and silence might be read as a clear result."""
-    part = code(pydicom.dcmread(io.BytesIO(film), stop_before_pixels=True), "BodyPartExamined")
-    return bool(part) and not any(word in part for word in ("CHEST", "THOR", "LUNG", "TORAX", "CXR"))
+def _is_another_body_part(result: Result, tagged_part: str) -> bool:
+    """Such a film gets no report. Any other may be a chest film, where silence could be read as a clear result."""
+    pixels_show_a_chest = result.scores is not None or result.reason_code is Reason.NO_LUNGS
+    return bool(tagged_part) and not pixels_show_a_chest
