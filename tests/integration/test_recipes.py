@@ -52,6 +52,7 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
     if name == "findings":
         recipe = recipe.replace_in_model(findings=("opacity",))
     model = make_network(recipe.model, CLASSES)
+    assert tuple(recipe.model.outputs(CLASSES)) in (model.OUTPUTS, ())  # a CycleGAN is not served
     model.freeze(recipe.frozen)
     before = [weight.clone() for weight in model.parameters() if weight.requires_grad]
     objective, optimiser = accelerator.prepare(trainer.Objective(model), optimisers.make_optimiser(recipe, model))
