@@ -1,10 +1,10 @@
 """What the gateway tells Prometheus. No label ever comes from a file or a caller."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from lungate.errors import LungateError
@@ -88,7 +88,7 @@ class Metrics:
         self.decisions.labels(release.name, scores.decision).inc()
         values = {"probability": scores.probability, "anomaly": scores.anomaly_score}
         for signal, percentiles in release.reference.signals.items():
-            fifth = np.searchsorted(percentiles[_EDGES], values[signal] or 0) + 1
+            fifth = bisect_left(percentiles[_EDGES].tolist(), values[signal] or 0) + 1
             self.bins.labels(release.name, signal, str(fifth)).inc()
 
 
