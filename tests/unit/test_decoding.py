@@ -335,3 +335,12 @@ def test_colour_that_would_not_fit_in_memory_reaches_no_codec(monkeypatch):
     png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
     monkeypatch.setattr(imagecodecs, "png_decode", None)
     assert reason_for(bytes(png)) is Reason.TOO_LARGE
+
+
+def test_zeros_after_the_last_tag_are_not_parsed(film, monkeypatch):
+    parsed, raw = [], pydicom.filereader.RawDataElement
+    monkeypatch.setattr(
+        pydicom.filereader, "RawDataElement", type("Counted", (raw,), {"__init__": lambda *_: parsed.append(1)})
+    )
+    assert decode(film + bytes(80_000)).shape == (700, 660)
+    assert 0 < len(parsed) < 100

@@ -7,10 +7,9 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
-import pydicom
 from pydicom import DataElement, Dataset, FileDataset, FileMetaDataset, uid
 from pydicom.dataelem import RawDataElement
-from pydicom.filereader import read_dataset, read_preamble
+from pydicom.filereader import read_dataset, read_partial, read_preamble
 from pydicom.pixels import apply_color_lut, convert_color_space
 from pydicom.tag import Tag
 
@@ -46,7 +45,8 @@ def _parse(data: bytes) -> Dataset:
         meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
         if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
             return _parse_inflated(_inflate(file), FileMetaDataset(meta))
-    dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+    # Zeros after the last tag would be read as millions of empty ones.
+    dataset = read_partial(io.BytesIO(data), stop_when=lambda tag, *_: tag == 0, force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = uncompressed_syntax(dataset)
     return dataset
@@ -145,7 +145,7 @@ def _padding(dataset: Dataset, values: Array, exact: bool) -> Array | None:
 
 
 def _float_padding(dataset: Dataset, values: Array) -> Array:
-    prefix = "Float" if "FloatPixelData" in dataset else "DoubleFloat"
+    prefix = "Float" if values.itemsize == 4 else "DoubleFloat"
     ends = numbers(dataset, f"{prefix}PixelPaddingValue") + numbers(dataset, f"{prefix}PixelPaddingRangeLimit")
     padding = ~np.isfinite(values)
     if ends:

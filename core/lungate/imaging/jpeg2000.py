@@ -49,7 +49,7 @@ def decode(data: bytes, header: Header, bits: int, signed: bool, enough: int) ->
     """`bits` and `signed` are what the values should be. Detail is skipped while `enough` pixels are left a side."""
     check_pixels(*header.shape)
     skip = min(header.levels, max(1, min(header.shape) // enough).bit_length() - 1)
-    bytes_each = header.channels * (5 if header.precision <= 8 else 6)  # OpenJPEG works in 32 bits
+    bytes_each = header.channels * (6 if header.precision <= 8 else 8)  # OpenJPEG works in 32 bits
     # Reducing moves the values a little, so colour, which is rare, is reduced only if it must be.
     is_large = math.prod(header.shape) * bytes_each > WORKING_MEMORY
     is_reducible = header.channels == 1 or (header.channels == 3 and header.precision == 8 and is_large)

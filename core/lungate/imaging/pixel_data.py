@@ -41,14 +41,15 @@ def decode_pixel_data(dataset: Dataset, enough: int) -> tuple[Decoded, bool]:
     is_ybr = dataset.SamplesPerPixel == 3 and code(dataset, "PhotometricInterpretation").startswith("YBRFULL")
     if syntax in uid.UncompressedTransferSyntaxes:
         decoded = _decode_native(dataset, keyword)
+        del dataset[keyword]  # so that its memory is freed with the last view of it
     else:
         # There is one frame, so the offset table is not needed. It is often wrong.
         stream = b"".join(islice(generate_fragments(dataset.PixelData), 1, None))
+        del dataset.PixelData
         if syntax == uid.RLELossless:
             decoded = _decode_rle(dataset, stream)
         else:
             decoded, is_ybr = _decode_stream(dataset, stream, enough), False
-    del dataset[keyword]  # so that its memory is freed with the last view of it
     return decoded, is_ybr
 
 

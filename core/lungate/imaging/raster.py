@@ -57,7 +57,7 @@ def read_webp(data: bytes, enough: int) -> Frame:
         raise cut_short()
     header = WebPImageFile(io.BytesIO(data))
     _check_still(header.n_frames)
-    make_room(header.height, header.width, bytes_each=7)
+    make_room(header.height, header.width, bytes_each=8)
     return Frame.of(imagecodecs.webp_decode(data)).upright(_orientation(header))
 
 
@@ -71,7 +71,7 @@ def read_jpeg_2000(data: bytes, enough: int) -> Frame:
 
 def read_with_pillow(image: Image.Image) -> Frame:
     """For images of at most 8 bits a sample, whatever their palette or colour space."""
-    make_room(image.height, image.width, bytes_each=4 if len(image.getbands()) == 1 else 9)
+    make_room(image.height, image.width, bytes_each=4 if len(image.getbands()) == 1 else 13)
     return Frame.of(np.asarray(image.convert("L")))
 
 
