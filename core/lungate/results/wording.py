@@ -49,19 +49,16 @@ def headline(scores: Scores) -> str:
         return f"{subject[:1].upper()}{subject[1:]} {verdict}"
     if scores.decision is Decision.INDETERMINATE:
         return "Indeterminate"
-    return "Findings flagged" if scores.decision is Decision.SUSPECTED else "No finding flagged"
+    return f"Flagged for {_listed(_present(scores))}" if _present(scores) else "No finding flagged"
 
 
 def summary(scores: Scores) -> str:
     """One sentence on a screened film."""
     if scores.doubts:
         return f"{headline(scores)}, because {_listed(scores.doubts)}."
-    present = [label(name) for name, each in scores.findings.items() if each.decision is FindingDecision.PRESENT]
-    if not present:
-        return f"{headline(scores)}."
-    if scores.target:
-        return f"{headline(scores)}; flagged for {_listed(present)}."
-    return f"Flagged for {_listed(present)}."
+    if scores.target and _present(scores):
+        return f"{headline(scores)}; flagged for {_listed(_present(scores))}."
+    return f"{headline(scores)}."
 
 
 def refusal_summary(reason: Reason, cause: str) -> str:
@@ -78,19 +75,28 @@ def figures(scores: Scores) -> list[str]:
             f"Probability {scores.probability:.1%} against a threshold of {scores.threshold:.1%}, "
             f"where {scores.prevalence:.0%} of patients have it."
         )
-    for name, finding in scores.findings.items():
-        numbers = f"{finding.probability:.1%} against a threshold of {finding.threshold:.1%}"
-        lines.append(sentence(f"{label(name)}: {finding.decision}, at {numbers}"))
+    lines += finding_figures(scores)
     if scores.anomaly_percentile is not None:
         lines.append(f"Anomaly percentile {scores.anomaly_percentile:.0f}.")
     return lines
+
+
+def finding_figures(scores: Scores) -> list[str]:
+    """A sentence for each finding, with those that are present first."""
+    lines = []
+    for name, finding in sorted(
+        scores.findings.items(), key=lambda item: item[1].decision is not FindingDecision.PRESENT
+    ):
+        numbers = f"{finding.probability:.1%} against a threshold of {finding.threshold:.1%}"
+        lines.append(sentence(f"{label(name)}: {finding.decision}, at {numbers}"))
+    return lines
+
+
+def _present(scores: Scores) -> list[str]:
+    return [label(name) for name, each in scores.findings.items() if each.decision is FindingDecision.PRESENT]
 
 
 def _listed(items: Sequence[str]) -> str:
     if len(items) == 1:
         return items[0]
     return f"{', '.join(items[:-1])} and {items[-1]}"
-
-
-def disease(scores: Scores) -> str:
-    return label(scores.target or "a finding")

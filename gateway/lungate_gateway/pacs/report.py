@@ -8,7 +8,7 @@ from pydicom.uid import generate_uid
 
 from lungate.results.film import Result
 from lungate.results.scores import Decision, Scores
-from lungate.results.wording import DISCLAIMER, headline, sentence
+from lungate.results.wording import DISCLAIMER, finding_figures, headline, sentence
 from lungate_gateway.pacs.objects import RESEARCH, encode, evidence_for, new_uid, series
 
 _CHEST_XRAY = Code("399208008", "SCT", "Plain chest X-ray")
@@ -33,7 +33,8 @@ def make_report(source: Dataset, result: Result) -> bytes:
         source_images=[sr.SourceImageForMeasurementGroup(evidence.SOPClassUID, evidence.SOPInstanceUID)],
     )
     causes = (*scores.doubts, *result.warnings) if scores else (result.reason,)
-    for text in (RESEARCH, *map(sentence, causes), *(scores.limits if scores else ()), DISCLAIMER):
+    remarks = [*finding_figures(scores), *scores.limits] if scores else []
+    for text in (RESEARCH, *map(sentence, causes), *remarks, DISCLAIMER):
         group[0].ContentSequence.append(sr.TextContentItem(codes.DCM.Comment, text, sr.RelationshipTypeValues.CONTAINS))
     device = sr.DeviceObserverIdentifyingAttributes(generate_uid(None, ["Lungate"]), "Lungate", "Lungate", "Lungate")
     content = sr.MeasurementReport(
@@ -54,13 +55,17 @@ def _verdict(scores: Scores | None) -> Code:
 
 
 def _measurements(scores: Scores) -> list[sr.Measurement]:
-    assert scores.probability is not None and scores.threshold is not None and scores.prevalence is not None
-    assert scores.anomaly_percentile is not None and scores.anomaly_score is not None
-    percentages = {
-        _PROBABILITY: 100 * scores.probability,
-        _private("THRESHOLD", "Decision threshold"): 100 * scores.threshold,
-        _private("PREVALENCE", "Assumed prevalence"): 100 * scores.prevalence,
-        _private("ANOMALY_PCT", "Anomaly percentile"): scores.anomaly_percentile,
+    """Those that the release gives."""
+    shares = {
+        _PROBABILITY: scores.probability,
+        _private("THRESHOLD", "Decision threshold"): scores.threshold,
+        _private("PREVALENCE", "Assumed prevalence"): scores.prevalence,
     }
-    anomaly = sr.Measurement(_private("ANOMALY", "Anomaly score"), round(scores.anomaly_score, 3), codes.UCUM.NoUnits)
-    return [*(sr.Measurement(name, round(value, 2), _PERCENT) for name, value in percentages.items()), anomaly]
+    found = [
+        sr.Measurement(name, round(100 * share, 2), _PERCENT) for name, share in shares.items() if share is not None
+    ]
+    if scores.anomaly_percentile is not None and scores.anomaly_score is not None:
+        percentile, score = round(scores.anomaly_percentile, 2), round(scores.anomaly_score, 3)
+        found.append(sr.Measurement(_private("ANOMALY_PCT", "Anomaly percentile"), percentile, _PERCENT))
+        found.append(sr.Measurement(_private("ANOMALY", "Anomaly score"), score, codes.UCUM.NoUnits))
+    return found

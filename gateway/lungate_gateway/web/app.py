@@ -18,7 +18,7 @@ from werkzeug.exceptions import HTTPException
 from lungate.client import Client, GatewayError
 from lungate.limits import MAX_BYTES, MAX_MESSAGE
 from lungate.results.film import PictureKind, Request, Result
-from lungate.results.wording import DISCLAIMER, disease, headline, sentence
+from lungate.results.wording import DISCLAIMER, finding_figures, headline, label, sentence
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.web.accounts import Accounts
 from lungate_gateway.web.config import WebSettings
@@ -56,8 +56,8 @@ def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask
         WTF_CSRF_TIME_LIMIT=None,
         MAX_CONTENT_LENGTH=2**16,
     )
-    app.jinja_env.globals |= {"notice": DISCLAIMER, "headline": headline, "disease": disease}
-    app.jinja_env.filters |= {"sentence": sentence}
+    app.jinja_env.globals |= {"notice": DISCLAIMER, "headline": headline, "finding_figures": finding_figures}
+    app.jinja_env.filters |= {"sentence": sentence, "label": label}
 
     upload_slots = threading.Semaphore(_MAX_UPLOADS)
 

@@ -1,0 +1,45 @@
+"""A release with findings, and no target or anomaly score, in each place where a result is shown."""
+
+import io
+from types import SimpleNamespace
+
+import flask
+import pydicom
+
+from lungate.results.film import PictureKind, Result
+from lungate.results.scores import Decision, Finding, FindingDecision, Scores
+from lungate_gateway.pacs.capture import make_capture
+from lungate_gateway.pacs.objects import source_of
+from lungate_gateway.pacs.report import make_report
+from lungate_gateway.web.accounts import Accounts
+from lungate_gateway.web.app import make_app
+from lungate_gateway.web.config import WebSettings
+from tests.kit import forms
+
+FINDINGS = {
+    "Atelectasis": Finding(0.01, 0.1, FindingDecision.ABSENT),
+    "<b>Effusion": Finding(0.6, 0.2, FindingDecision.PRESENT),
+}
+RESULT = Result(
+    "ours",
+    Scores(decision=Decision.SUSPECTED, findings=FINDINGS),
+    pictures={PictureKind.OVERLAY: forms.png(forms.eight_bit(forms.sample()))},
+)
+LINE = "effusion: present, at 60.0% against a threshold of 20.0%."
+
+
+def test_in_the_dicom_objects(film):
+    report = pydicom.dcmread(io.BytesIO(make_report(source_of(film), RESULT)))
+    texts = [str(element.value) for element in report.iterall() if element.keyword in ("TextValue", "CodeMeaning")]
+    assert {f"<b>{LINE}", "Flagged for <b>effusion"} <= set(texts)
+    assert pydicom.dcmread(io.BytesIO(make_capture(source_of(film), RESULT))).Rows > 700
+
+
+def test_on_the_page_and_in_a_notebook(tmp_path):
+    field = SimpleNamespace(data=SimpleNamespace(filename="film.dcm"))
+    form = SimpleNamespace(film=field, age=SimpleNamespace(data=50), sex=SimpleNamespace(data="Female"))
+    with make_app(WebSettings(), Accounts(tmp_path), None).test_request_context():
+        page = flask.render_template("result.html", result=RESULT, form=form, case="A", overlay="", mailed=None)
+    for html in (page, RESULT._repr_html_()):
+        assert html.index(f"&lt;b&gt;{LINE}") < html.index("Atelectasis: absent")
+        assert "<b>e" not in html
