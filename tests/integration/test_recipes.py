@@ -52,7 +52,6 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
     if name == "findings":
         recipe = recipe.replace_in_model(findings=("opacity",))
     model = make_network(recipe.model, CLASSES)
-    assert tuple(recipe.model.outputs(CLASSES)) in (model.OUTPUTS, ())  # a CycleGAN is not served
     model.freeze(recipe.frozen)
     before = [weight.clone() for weight in model.parameters() if weight.requires_grad]
     objective, optimiser = accelerator.prepare(trainer.Objective(model), optimisers.make_optimiser(recipe, model))
@@ -61,7 +60,10 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
     assert not all(map(torch.equal, before, (weight for weight in model.parameters() if weight.requires_grad)))
 
     model.to(memory_format=torch.contiguous_format).cpu()
-    (file := tmp_path / "model.onnx").write_bytes(to_onnx(model, recipe.model.size).SerializeToString())
+    outputs = list(recipe.model.outputs(CLASSES))  # a CycleGAN is not served, and names none
+    graph = to_onnx(model, (1, recipe.model.size, recipe.model.size), outputs)
+    assert len(graph.graph.output) == (len(outputs) or 2)
+    (file := tmp_path / "model.onnx").write_bytes(graph.SerializeToString())
     images = list(ModelInputs(training_set.films[:3], recipe.model.input, training_set.segmenter))
     check_parity(name, model, file, np.stack(images))
     file.unlink()

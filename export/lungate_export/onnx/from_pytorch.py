@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def read_run(run: Path) -> NewModel:
     return NewModel(
         path=run,
         entry=entry,
-        make_graph=lambda: to_onnx(model, entry.input.shape[-1]).SerializeToString(),
+        make_graph=lambda: to_onnx(model, entry.input.shape, list(entry.outputs)).SerializeToString(),
         check_graph=lambda file, images: check_parity(entry.name, model, file, images),
         checksum=checkpoint.checksum_of(run),
         segmenter_checksum=record.segmenter_checksum,
@@ -49,15 +50,15 @@ def read_run(run: Path) -> NewModel:
     )
 
 
-def to_onnx(model: Model, size: int) -> onnx.ModelProto:
+def to_onnx(model: Model, shape: tuple[int, int, int], outputs: Sequence[str]) -> onnx.ModelProto:
     for noisy in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(noisy).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model.eval(),
-            (torch.zeros(2, 1, size, size),),
+            (torch.zeros(2, *shape),),
             input_names=[INPUT],
-            output_names=model.OUTPUTS,
+            output_names=outputs,
             dynamic_shapes=[{0: torch.export.Dim("batch")}],
             opset_version=OPSET,
             verbose=False,
@@ -73,7 +74,7 @@ def check_parity(name: str, model: Model, file: Path, images: Array) -> None:
     """PyTorch sees the films as one batch and ONNX Runtime one by one, so batching is held to it too."""
     session = Session(file)
     found = [session(image) for image in images]
-    for output, expected in zip(model.OUTPUTS, model(torch.from_numpy(images)), strict=True):
+    for output, expected in zip(found[0], model(torch.from_numpy(images)), strict=True):
         gap = selfcheck.difference(np.stack([outputs[output] for outputs in found]), expected.numpy())
         if not gap <= TOLERANCE:
             raise ReleaseError(f"{name}: ONNX output {output} differs from PyTorch's by {gap:.2g} on real films")

@@ -6,9 +6,7 @@ from torch import Tensor, nn
 
 
 class Model(nn.Module):
-    """`forward` is the graph that is served, with outputs named by OUTPUTS. `losses` is how it learns."""
-
-    OUTPUTS: tuple[str, ...]
+    """`forward` is the graph that is served, whose outputs the config names. `losses` is how it learns."""
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
         """Named terms, whose sum is minimised. `progress` runs from 0 to 1 over the training."""

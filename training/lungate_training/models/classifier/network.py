@@ -15,7 +15,6 @@ from lungate_training.models.heads import DenseHead, LinearHead
 
 
 class Classifier(Model):
-    OUTPUTS = ("logits", "activation", "features")
     inherit: Tensor
     to_classes: Tensor
 

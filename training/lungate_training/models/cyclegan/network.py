@@ -73,8 +73,6 @@ def patchgan(width: int) -> nn.Sequential:
 
 
 class Cyclegan(Model):
-    OUTPUTS = ("as_first", "as_second")
-
     def __init__(self, config: CycleganConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
         self.generators = nn.ModuleList(_generator(config.generator, config.width) for _ in config.pair)

@@ -15,8 +15,6 @@ _HEAD_RATE = 5  # times the learning rate, since the head starts from nothing
 
 
 class Findings(Model):
-    OUTPUTS = ("finding_logits", "activation", "features")
-
     def __init__(self, config: FindingsConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
         self.backbone = config.backbone.build(pretrained=pretrained)

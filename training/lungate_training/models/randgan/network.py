@@ -40,7 +40,6 @@ class _MinibatchDeviation(nn.Module):
 
 
 class Randgan(Model):
-    OUTPUTS = ("score", "residual")
     mean_code: Tensor
 
     def __init__(self, config: RandganConfig, classes: Sequence[str], pretrained: bool) -> None:

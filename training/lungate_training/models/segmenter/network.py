@@ -16,8 +16,6 @@ from lungate_training.models.segmenter.config import SegmenterConfig
 
 
 class Segmenter(Model):
-    OUTPUTS = ("masks", "gate")
-
     def __init__(self, config: SegmenterConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
         self.config, widths = config, config.widths
