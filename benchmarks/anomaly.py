@@ -16,7 +16,7 @@ from lungate_training.data.films import load_films
 from lungate_training.data.inputs import ModelInputs
 from lungate_training.engine import checkpoint
 from lungate_training.engine.segmenters import open_segmenter
-from lungate_training.evaluation.statistics import Bootstrap, auc, show
+from lungate_training.evaluation.bootstrap import Bootstrap, estimate, show
 
 KNOWN = ("normal", "pneumonia")
 
@@ -34,7 +34,7 @@ def main(data, runs, negatives, split):
     films = [film for film in adults if film.label == "covid"]
     films += random.Random(0).sample([film for film in adults if film.label in KNOWN], negatives)
     segmenter, positive = open_segmenter(runs / "lung-unet"), np.array([film.label == "covid" for film in films])
-    estimate = Bootstrap([film.group for film in films])
+    bootstrap = Bootstrap([film.group for film in films])
     print(f"{positive.sum()} COVID films and {negatives} others")
     for family in ("randgan", "anogan"):
         models = [
@@ -45,13 +45,13 @@ def main(data, runs, negatives, split):
         encoded, started = sum(model(images)[0][:, 0] for model in models).numpy(), time.perf_counter()
         searched = sum(torch.cat([model.search(batch) for batch in images.split(32)]) for model in models).numpy()
         each = (time.perf_counter() - started) / len(films)
-        ours, theirs = (auc(scores, positive, ~positive) for scores in (encoded, searched))
+        ours, theirs = (bootstrap.auc(scores, positive, ~positive) for scores in (encoded, searched))
         print(
             f"{family}: encoder {show(estimate(ours))}; search {show(estimate(theirs))}, "
             f"at {1000 * each:.0f} ms a film in batches of 32"
         )
         print(
-            f"  encoder less search: {show(estimate(lambda weights, a=ours, b=theirs: a(weights) - b(weights)))}",
+            f"  encoder less search: {show(estimate(ours - theirs))}",
             flush=True,
         )
     repository, release = locate(None, None)

@@ -13,7 +13,7 @@ from lungate_training.commands import experiment, synthesise, train
 from lungate_training.data.films import load_films
 from lungate_training.data.synthetic import load_synthetic
 from lungate_training.engine import checkpoint
-from lungate_training.evaluation import statistics
+from lungate_training.evaluation.bootstrap import Bootstrap
 from lungate_training.experiments import four_cnns, rates
 from lungate_training.experiments.randgan import balanced_auc
 from tests.kit import phantoms
@@ -49,7 +49,7 @@ def test_four_cnns_table_2_follows_from_its_table_3():
 def test_database_bias_balanced_accuracy_and_binary_views():
     truth = np.repeat([0, 1, 2], [1228, 100, 1709])
     called = np.repeat([0, 1, 1, 2, 2, 0], [1137, 91, 69, 31, 1558, 151])
-    assert statistics.balanced_accuracy(truth, called, 3)(np.ones((1, len(truth))))[0] == pytest.approx(
+    assert Bootstrap(["one patient"] * len(truth)).balanced_accuracy(truth, called, 3)[0] == pytest.approx(
         0.841, abs=0.002
     )
     finding = rates.binary_view(np.array([[91, 9], [8.55, 91.45]]), [1])

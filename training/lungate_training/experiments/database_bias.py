@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from lungate_training.data.films import Film
-from lungate_training.evaluation import statistics
+from lungate_training.evaluation.bootstrap import estimate, show
 from lungate_training.evaluation.tables import Table
 from lungate_training.experiments import rates
-from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, with_interval
+from lungate_training.experiments.experiment import CLASSES, UNSEEN, Experiment, bootstrap_of
 from lungate_training.experiments.trained import TrainedModel
 
 SIZES = (512, 768, 1024, 1536)
@@ -62,4 +62,4 @@ def run(experiment: Experiment) -> Iterator[Table]:
 
 
 def balanced_accuracy(trained: TrainedModel, films: Sequence[Film]) -> str:
-    return with_interval(films, statistics.balanced_accuracy(*trained.answers(films), len(CLASSES)))
+    return show(estimate(bootstrap_of(films).balanced_accuracy(*trained.answers(films), len(CLASSES))))

@@ -17,7 +17,7 @@ from lungate_training.engine import trainer
 from lungate_training.engine.runs import duplicate_rule
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.selection import training_set
-from lungate_training.evaluation import statistics
+from lungate_training.evaluation.bootstrap import Bootstrap, estimate, show
 from lungate_training.evaluation.unseen import HALVES, half_of
 from lungate_training.experiments.trained import TrainedModel
 from lungate_training.models.recipe import Recipe
@@ -107,13 +107,13 @@ def sample(films: Sequence[Film], count: int, seed: int = 0) -> list[Film]:
     return [ordered[pick] for pick in np.random.default_rng(seed).permutation(len(ordered))[:count]]
 
 
-def with_interval(films: Sequence[Film], statistic: statistics.Statistic) -> str:
-    return statistics.show(statistics.Bootstrap([film.group for film in films])(statistic))
+def bootstrap_of(films: Sequence[Film]) -> Bootstrap:
+    return Bootstrap([film.group for film in films])
 
 
 def auc(films: Sequence[Film], scores: Any) -> str:
     positive = np.array([film.label == "covid" for film in films])
-    return with_interval(films, statistics.auc(scores, positive, ~positive))
+    return show(estimate(bootstrap_of(films).auc(scores, positive, ~positive)))
 
 
 def spread(values: Sequence[float]) -> str:
