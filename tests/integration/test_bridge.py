@@ -12,13 +12,13 @@ from pathlib import Path
 import pytest
 import trustme
 from pydicom import uid
-from pynetdicom import AE
+from pynetdicom import AE, _config
 
 from lungate.limits import MAX_BYTES
 from tests.kit import forms
 from tests.kit.certificates import issue
 from tests.kit.needs import need
-from tests.kit.pacs import Archive, bridge, idle, listed, small, store
+from tests.kit.pacs import Archive, bridge, idle, listed, read, small, store
 from tests.kit.processes import free_port, run, until
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -130,9 +130,9 @@ def test_every_dropped_object_leaves_its_reason(running):
     assert repeat.SOPInstanceUID not in running.log
 
 
-def associate(port):
+def associate(port, syntax=uid.ExplicitVRLittleEndian):
     entity = AE("PACS")
-    entity.add_requested_context(uid.ComputedRadiographyImageStorage, uid.ExplicitVRLittleEndian)
+    entity.add_requested_context(uid.ComputedRadiographyImageStorage, syntax)
     return entity.associate("127.0.0.1", port, ae_title="LUNGATE")
 
 
@@ -244,3 +244,14 @@ def test_results_leave_the_reserve_and_are_sent_once_from_a_full_disk(gateway, t
         run("umount", "--lazy", tmp_path)
     assert set(statuses) == {0, 0xA700}
     assert len(archive.received) == 2 * statuses.count(0)
+
+
+def test_a_jpeg_xl_film_is_screened(running, tmp_path, monkeypatch):
+    """pydicom does not know this syntax, so the film is sent straight from its file."""
+    monkeypatch.setattr(_config, "STORE_SEND_CHUNKED_DATASET", True)
+    (file := tmp_path / "film.dcm").write_bytes(forms.jpeg_xl(forms.sample((200, 200))))
+    film = read(file.read_bytes())
+    association = associate(running.port, film.file_meta.TransferSyntaxUID)
+    status = association.send_c_store(file).Status
+    association.release()
+    assert (status, len(results_for(running, film))) == (0, 2)
