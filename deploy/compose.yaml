@@ -10,7 +10,7 @@ x-locked: &locked
 
 x-lungate: &lungate
   <<: *locked
-  image: lungate:0.1.0
+  image: lungate:0.2.0
   build: {context: .., dockerfile: deploy/Dockerfile, target: lungate}
 
 services:
@@ -25,7 +25,7 @@ services:
 
   triton:
     <<: *locked
-    image: lungate-triton:0.1.0
+    image: lungate-triton:0.2.0
     build: {context: .., dockerfile: deploy/Dockerfile, target: triton}
     command:
       - --model-repository=/models

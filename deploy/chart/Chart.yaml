@@ -1,5 +1,5 @@
 apiVersion: v2
 name: lungate
 description: Chest X-ray screening over gRPC. Research software, not a medical device.
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

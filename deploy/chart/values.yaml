@@ -1,7 +1,7 @@
 # Built from deploy/Dockerfile, and pushed to your own registry.
 images:
-  lungate: lungate:0.1.0
-  triton: lungate-triton:0.1.0
+  lungate: lungate:0.2.0
+  triton: lungate-triton:0.2.0
 
 # A volume that many pods can read, filled by `lungate release`. Every pod here mounts it read-only.
 repositoryClaim: lungate-models
