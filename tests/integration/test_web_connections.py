@@ -1,9 +1,11 @@
 """Connections that say nothing, or stop half-way, must not hold up the page."""
 
 import http.client
+import re
 import socket
 import ssl
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import pytest
 import trustme
@@ -47,3 +49,17 @@ def test_the_page_answers_past_idle_and_stalled_connections(tmp_path, secure):
             for _ in range(2):  # the second request reuses the connection
                 visitor.request("GET", "/sign-in")
                 assert b"Password" in visitor.getresponse().read()
+
+
+def test_a_body_that_the_page_never_reads_is_not_held_in_memory(tmp_path):
+    """Such as an upload after the session has ended, which is answered with the way to sign in."""
+    with Service("web", "--state", tmp_path) as web:
+        status = Path(f"/proc/{web.process.pid}/status")
+
+        def peak_megabytes():
+            return int(re.search(r"VmHWM:\s+(\d+)", status.read_text())[1]) / 1024
+
+        before, connection = peak_megabytes(), http.client.HTTPConnection(web.address)
+        connection.request("POST", "/", [bytes(2**20)] * 200, {"Content-Length": str(200 * 2**20)})
+        assert connection.getresponse().status == 302
+        assert peak_megabytes() - before < 50

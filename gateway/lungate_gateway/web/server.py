@@ -9,7 +9,7 @@ import ssl
 from typing import Any
 
 from cheroot import wsgi
-from cheroot.server import HTTPConnection
+from cheroot.server import HTTPConnection, HTTPRequest
 from cheroot.ssl.builtin import BuiltinSSLAdapter
 from flask import Flask
 
@@ -28,7 +28,17 @@ class _DeferredHandshake(BuiltinSSLAdapter):
         return wrapped, {"wsgi.url_scheme": "https", "HTTPS": "on"}
 
 
+class _Request(HTTPRequest):
+    def send_headers(self) -> None:
+        """Cheroot reads what is left of a body in one piece, whatever its size. After a 413 it hangs up instead."""
+        if int(self.status[:3]) != 413:
+            while getattr(self.rfile, "remaining", 0) > 0 and self.rfile.read(2**16):
+                pass
+        super().send_headers()
+
+
 class _Connection(HTTPConnection):
+    RequestHandlerClass = _Request
     _shaken_hands = False
 
     def communicate(self) -> bool:
