@@ -52,7 +52,7 @@ def read_header(stream: bytes) -> Header:
     working_bytes = 1.0
     if kind in _PROGRESSIVE:  # every coefficient is kept until the last scan
         blocks = [(sampling >> 4) * (sampling & 15) for sampling in segments[kind][7::3]]
-        working_bytes = 2 * sum(blocks) / max(blocks)
+        working_bytes = 2.6 * sum(blocks) / max(blocks)  # 2 bytes each, and what the allocator wastes
     return Header(kind, precision, (rows, columns), channels, working_bytes, _RESTART_INTERVAL in segments, at)
 
 

@@ -80,6 +80,8 @@ def _decode_native(dataset: Dataset, keyword: str) -> Decoded:
     bytes_each = (samples + 1) * bits / 8
     if code(dataset, "PhotometricInterpretation") == "YBRFULL422":
         samples, bytes_each = 2, 6 * bits / 8
+    elif code(dataset, "PhotometricInterpretation") == "PALETTECOLOR":  # it may widen to 16 bits
+        bytes_each = bits / 8 + 4
     elif bits >= 32 or (bits == 8 and dataset.PixelRepresentation == 1):  # these are shrunk as a copy in float32
         bytes_each = samples * bits / 8 + 5
     make_room(rows, columns, bytes_each=bytes_each)

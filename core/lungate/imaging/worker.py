@@ -14,7 +14,7 @@ from lungate.results.reasons import Refusal
 
 def main(channel: Connection, memory: mmap.mmap) -> None:
     warnings.simplefilter("ignore")  # pydicom's quote the values that they warn of
-    keep_freed_memory()
+    keep_freed_memory(up_to=112 * 2**20)  # enough for the largest real film, and not for what a huge one leaves
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core dump would hold the film
     import cv2
 
