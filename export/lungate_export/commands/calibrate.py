@@ -9,7 +9,7 @@ from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.publishing import check_free, publish
 from lungate.releases.repository import Repository, locate
-from lungate_export.commands.shared import announce, newly_fitted, prevalence_option, sensitivity_option
+from lungate_export.commands.shared import announce, prevalence_option, sensitivity_option
 from lungate_export.fitting.goal import read_prevalences
 from lungate_export.fitting.site import at_prevalences, calibration_films, goal_of, recalibrate
 from lungate_training.evaluation.measure import load_labelled
@@ -45,7 +45,8 @@ def command(
     if data:
         selection = calibration_films(base, load_labelled(data, base), all_new=all_new)
         click.echo(f"Calibrating on {selection.description}. {selection.sentence}")
-        new = recalibrate(Pipeline.open(LocalBackend(), source, base), name, selection.films, sensitivity, asked)
+        pipeline = Pipeline.open(LocalBackend(), source, base)
+        new, refitted = recalibrate(pipeline, name, selection.films, sensitivity, asked)
     else:
-        new = at_prevalences(base, name, asked)
-    announce(target, publish(source, new, target), newly_fitted(new, base))
+        new, refitted = at_prevalences(base, name, asked), []
+    announce(target, publish(source, new, target), refitted)

@@ -37,11 +37,6 @@ def announce(repository: Repository, release: Release, measured: Collection[str]
         click.echo(f"To make it live: lungate release promote {release.name} --repository {repository.root}")
 
 
-def newly_fitted(release: Release, base: Release | None) -> list[str]:
-    before = base.calibrations if base else {}
-    return [name for name, now in release.calibrations.items() if name not in before or before[name].slope != now.slope]
-
-
 def _show_quality(quality: dict[str, float]) -> None:
     click.echo(f"  Cross-validated on {quality['films']:.0f} films, {quality['positives']:.0f} of them positive:")
     for name in ("auc", "sensitivity", "specificity", "calibration_error"):

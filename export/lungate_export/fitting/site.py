@@ -41,7 +41,8 @@ def calibration_films(release: Release, films: Sequence[Film], *, all_new: bool)
 
 def recalibrate(
     pipeline: Pipeline, name: str, films: Sequence[Film], sensitivity: float | None, prevalences: Prevalences
-) -> Release:
+) -> tuple[Release, list[str]]:
+    """The new release, and the conditions that these films were enough to refit."""
     base = pipeline.release
     goal = goal_of(base, sensitivity, prevalences)
     labelled = [each for each in goal.conditions if any(truth(film, each, goal.target) is not None for film in films)]
@@ -53,7 +54,8 @@ def recalibrate(
     if prevalences:
         site_fitted.append("prevalence")
     release = base.derived(name, *site_fitted, quality_from="", **changes)
-    return moved_to(release, prevalences)  # also the conditions that these films could not refit
+    refitted = [each for each, now in release.calibrations.items() if now is not base.calibrations.get(each)]
+    return moved_to(release, prevalences), refitted  # a condition that kept its fit takes a stated prevalence too
 
 
 def at_prevalences(base: Release, name: str, prevalences: Prevalences) -> Release:
