@@ -27,7 +27,7 @@ COMMANDS = {
     "train": Entry("Train one model from a recipe.", "lungate_training.commands.train", "train"),
     "synthesise": Entry("Make training films with CycleGANs.", "lungate_training.commands.synthesise", "train"),
     "experiment": Entry("Repeat a paper's main experiment.", "lungate_training.commands.experiment", "train"),
-    "export": Entry("Turn trained models into a release.", "lungate_export.commands.export", "train"),
+    "export": Entry("Turn trained or ONNX models into a release.", "lungate_export.commands.export", "export"),
     "evaluate": Entry("Measure a release on labelled films.", "lungate_training.commands.evaluate", "audit"),
     "audit": Entry("Write a report on a release, with shortcut checks.", "lungate_training.commands.audit", "audit"),
     "calibrate": Entry("Refit a release to a site's own films.", "lungate_export.commands.calibrate", "audit"),
