@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from google.protobuf.json_format import MessageToDict
 
+from lungate.results.extent import ZONES, Extent, Grade, grade_of
 from lungate.results.film import PictureKind, Request, Result
 from lungate.results.notices import Notice
 from lungate.results.reasons import Reason
@@ -102,6 +103,8 @@ def result_to_wire(result: Result) -> pb.ScreenResponse:
             "members": [vars(member) for member in scores.members],
             "findings": findings,
         }
+        if extent := scores.extent:
+            fields["extent"] = vars(extent) | {"grade": f"GRADE_{extent.grade.name}"}
     return pb.ScreenResponse(
         id=result.id,
         outcome=pb.Outcome.Value(f"OUTCOME_{result.outcome.name}"),
@@ -160,11 +163,18 @@ def _scores_from_wire(message: pb.ScreenResponse) -> Scores:
         probabilities=dict(sorted(message.probabilities.items())),
         members=tuple(Member(m.name, m.probability, dict(sorted(m.logits.items()))) for m in message.members),
         findings=findings,
+        extent=_extent_from_wire(message.extent) if message.HasField("extent") else None,
+        opacity_leads=message.opacity_leads,
         anomaly_score=_optional(message, "anomaly_score"),
         anomaly_percentile=_optional(message, "anomaly_percentile"),
         anomaly_scores=dict(sorted(message.anomaly_scores.items())),
         limits=tuple(message.limits),
     )
+
+
+def _extent_from_wire(message: pb.Extent) -> Extent:
+    grade = _known(Grade, pb.Grade, message.grade) or grade_of(message.total)
+    return Extent(message.right, message.left, message.total, grade, {zone: message.zones[zone] for zone in ZONES})
 
 
 def _optional(message: Any, name: str) -> float | None:

@@ -120,7 +120,7 @@ def _check_crops(new: Sequence[NewModel], base: Release) -> None:
     segmenters = [model for model in new if Role.LUNG_MASKS in model.entry.roles]
     checksum = segmenters[0].checksum if segmenters else base.segmenter.sha256
     for model in new:
-        if model.entry.input.reads == "lungs" and model.segmenter_checksum not in ("", checksum):
+        if model.entry.input.crops and model.segmenter_checksum not in ("", checksum):
             ours = segmenters[0].path if segmenters else f"that of {base.name}"
             raise LungateError(f"{model.path} learned from another segmenter's lungs than {ours}")
 

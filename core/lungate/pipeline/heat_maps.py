@@ -10,7 +10,7 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE
 from lungate.pipeline.lungs import CROP, Lungs
 from lungate.pipeline.networks import Tensor, having
-from lungate.releases.calibration import logit
+from lungate.releases.calibration import logit, sigmoid
 from lungate.releases.fusion import ClassHead, align
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
@@ -28,6 +28,14 @@ def activation_map(release: Release, lungs: Lungs, tensors: Sequence[Tensor]) ->
     if not layers:
         return None
     return np.tanh(np.maximum(np.max(layers, 0), 0) / _STRONG_LOG_ODDS)
+
+
+def opacity_map(lungs: Lungs, tensors: Sequence[Tensor]) -> Array | None:
+    """The chance that each place in the lungs is opaque. None if no model gives an opacity map."""
+    layers = []
+    for tensor in having(tensors, Role.OPACITY_MAP):
+        layers.append(_in_place(tensor, sigmoid(_smoothed(tensor.values[0])), lungs))
+    return np.mean(layers, 0) * lungs.mask if layers else None
 
 
 def residual_map(lungs: Lungs, tensors: Sequence[Tensor]) -> Array | None:
@@ -70,4 +78,4 @@ def _smoothed(coarse: Array) -> Array:
 
 def _in_place(tensor: Tensor, heat: Array, lungs: Lungs) -> Array:
     """A model's map of its own input, over the upright pixels."""
-    return lungs.crop.spread(heat) if tensor.model.input.reads == "lungs" else resize(heat, (SIZE, SIZE))
+    return lungs.crop.spread(heat) if tensor.model.input.crops else resize(heat, (SIZE, SIZE))

@@ -27,6 +27,7 @@ class Tensor:
     role: str
     labels: tuple[str, ...]
     values: Array
+    lungs: Lungs | None = None  # for a map, what places it on the film
 
 
 def having(tensors: Sequence[Tensor], role: str) -> list[Tensor]:
@@ -77,12 +78,15 @@ class Networks:
             )
         tensors = []
         for model in self.models:
-            tensors += segmented if Role.LUNG_MASKS in model.roles else _tensors(model, next(answers))
+            tensors += segmented if Role.LUNG_MASKS in model.roles else _tensors(model, next(answers), lungs)
         return lungs, tensors
 
 
-def _tensors(model: ModelFile, outputs: Outputs) -> list[Tensor]:
-    tensors = [Tensor(model, output.role, output.labels, outputs[name]) for name, output in model.outputs.items()]
+def _tensors(model: ModelFile, outputs: Outputs, lungs: Lungs | None = None) -> list[Tensor]:
+    tensors = [
+        Tensor(model, output.role, output.labels, outputs[name], lungs if outputs[name].ndim > 1 else None)
+        for name, output in model.outputs.items()
+    ]
     if not all(np.isfinite(tensor.values).all() for tensor in tensors if tensor.values.ndim == 1):
         raise BackendError(f"an output of {model.name} is not a number")
     return tensors

@@ -1,4 +1,4 @@
-"""The pictures of a result. Each covers the whole film as it was sent, border and rotation included."""
+"""The pictures of a result. Each covers the whole film as it was sent, but an overlay of opacity is set upright."""
 
 from collections.abc import Collection, Sequence
 
@@ -9,15 +9,24 @@ from lungate.arrays import Array
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import GreyImage
 from lungate.pipeline.gate import Pose
-from lungate.pipeline.heat_maps import activation_map, residual_map
+from lungate.pipeline.heat_maps import activation_map, opacity_map, residual_map
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.networks import Tensor
+from lungate.pipeline.opacity import opaque_region
+from lungate.pipeline.outline import outline
 from lungate.releases.manifest import Release
 from lungate.results.film import PictureKind
+from lungate.results.scores import Scores
+from lungate.results.wording import legend
 
 
 def draw(
-    kinds: Collection[PictureKind], release: Release, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor]
+    kinds: Collection[PictureKind],
+    release: Release,
+    image: GreyImage,
+    lungs: Lungs,
+    tensors: Sequence[Tensor],
+    scores: Scores,
 ) -> dict[PictureKind, bytes]:
     """PNG files. A map that the release has no model for is left out."""
 
@@ -26,7 +35,7 @@ def draw(
 
     pictures, heat = {}, None
     if PictureKind.ACTIVATION in kinds or PictureKind.OVERLAY in kinds:
-        activation = activation_map(release, lungs, tensors)
+        activation = opacity_map(lungs, tensors) if scores.extent else activation_map(release, lungs, tensors)
         heat = None if activation is None else whole(activation)
     if PictureKind.MASK in kinds:
         pictures[PictureKind.MASK] = png(whole(lungs.mask) > 0.5)
@@ -42,7 +51,12 @@ def draw(
         )
         if lungs.pose.inverted:
             film = 255 - film
-        pictures[PictureKind.OVERLAY] = _overlay(film, whole(lungs.mask) > 0.5, heat)
+        if scores.extent:
+            layers = film, whole(lungs.mask) > 0.5, whole(_firm_opacity(lungs, tensors, scores)) > 0.5
+            film, mask, opacity = (Pose(lungs.pose.turns).undo(layer) for layer in layers)
+            pictures[PictureKind.OVERLAY] = png(outline(film, mask, opacity, legend(scores)))
+        else:
+            pictures[PictureKind.OVERLAY] = _overlay(film, whole(lungs.mask) > 0.5, heat)
     return pictures
 
 
@@ -59,6 +73,13 @@ def png(levels: Array) -> bytes:
     if levels.dtype != np.uint8:
         levels = cv2.convertScaleAbs(np.clip(levels, 0, 1).astype(np.float32), alpha=255)
     return cv2.imencode(".png", levels)[1].tobytes()
+
+
+def _firm_opacity(lungs: Lungs, tensors: Sequence[Tensor], scores: Scores) -> Array:
+    """An outline reads as a statement, so a film in doubt gets none."""
+    if scores.doubts or scores.extent is None:
+        return np.zeros_like(lungs.mask)
+    return opaque_region(lungs, tensors, scores.extent.right, scores.extent.left).mask
 
 
 def _overlay(film: Array, mask: Array, heat: Array | None) -> bytes:

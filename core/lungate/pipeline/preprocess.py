@@ -40,14 +40,16 @@ def model_input(wanted: Input, image: GreyImage, lungs: Lungs) -> Array:
 
 def select_pixels(wanted: Input, image: GreyImage, lungs: Lungs) -> tuple[Array, Array | None]:
     """The upright pixels that a model reads, and any lung mask over them. Training augments these two."""
-    if wanted.reads == "lungs":
+    if wanted.crops:
         return lungs.crop.pixels, lungs.crop.mask
     pixels = lungs.pose.undo(image.resized[wanted.size]) if wanted.needs_own_size else lungs.pixels
     return resize(pixels, wanted.size), None
 
 
 def normalise(wanted: Input, pixels: Array, mask: Array | None = None) -> Array:
-    """Channels x rows x columns of float32. What lies outside the mask is black."""
+    """Channels x rows x columns of float32. For a model that reads "lungs", what lies outside the mask is black."""
+    if wanted.reads == "lung_box":
+        mask = None
     if wanted.normalisation == "fixed":
         shown = resize(pixels if mask is None else pixels * mask, wanted.size)
         means, deviations = np.array([wanted.mean, wanted.std], np.float32)[..., None, None]

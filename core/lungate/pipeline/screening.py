@@ -54,7 +54,8 @@ class Pipeline:
     def answer(self, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor], request: Request) -> Result:
         age, age_notices = check_age(request.age, image.tags, self.release.ages)
         result = score(self.release, tensors, [*age_notices, *image.notices, *lungs.pose.notices()])
-        pictures = draw(request.pictures, self.release, image, lungs, tensors)
+        assert result.scores
+        pictures = draw(request.pictures, self.release, image, lungs, tensors, result.scores)
         return replace(result, age_years=age, pictures=pictures)
 
 

@@ -11,10 +11,12 @@ from lungate.releases.fusion import ClassHead
 from lungate.releases.model import ModelFile, Role, with_role
 from lungate.releases.reference import Reference
 from lungate.releases.stored import Fingerprints, Name, Stored
+from lungate.results.extent import OPACITY
 
 FORMAT = 2
 GATE_THRESHOLD = 0.5
 LEAST_AUC = 0.65  # under this, a score is of no use for screening
+ENOUGH_PATIENTS = 20  # on either side. With fewer, one patient moves the threshold's sensitivity by over 5 points.
 SiteFitted = Literal["calibration", "prevalence", "reference"]
 
 
@@ -90,6 +92,26 @@ class Release(Stored):
         """For each condition that it decides on: the target class first, and then the findings."""
         target = {classes.target: classes.calibration} if (classes := self.heads.classes) else {}
         return target | {name: calibration for name, calibration in self.heads.findings.items() if calibration}
+
+    @property
+    def gives_extent(self) -> bool:
+        """An extent needs a decision on whether there is any opacity, and so a calibration."""
+        return bool(with_role(self.models, Role.EXTENT)) and OPACITY in self.calibrations
+
+    @property
+    def tells_target_apart(self) -> bool:
+        """Whether it has a target, and its own figures show that it can tell that from any class that looks like it."""
+        classes = self.heads.classes
+        if classes is None:
+            return False
+        if not classes.lookalike:
+            return True
+        quality = self.quality_of(classes.target)
+        return (
+            quality.get("lookalike_patients_beside_positives", 0) >= ENOUGH_PATIENTS
+            and quality.get("lookalike_auc_inside_sources_low", 0) >= 0.8
+            and quality.get("lookalike_flagged", 1) <= 0.3
+        )
 
     def quality_of(self, condition: str) -> dict[str, float]:
         """The figures of the target, or of one finding."""

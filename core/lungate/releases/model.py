@@ -9,8 +9,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from lungate.imaging.image import SIZE
 from lungate.inference.backend import Precision
 from lungate.releases.stored import FilmCounts, Fingerprints, Name, Numbers, Stored
+from lungate.results.extent import OPACITY
 
-Reads = Literal["film", "lungs"]
+# "lung_box" is the box around the lungs. "lungs" is the same box, with all but the lungs blacked out.
+Reads = Literal["film", "lungs", "lung_box"]
 
 
 class Input(Stored):
@@ -37,6 +39,11 @@ class Input(Stored):
         return self.channels, *self.size
 
     @property
+    def crops(self) -> bool:
+        """Whether it is cut out around the lungs that a segmenter finds."""
+        return self.reads != "film"
+
+    @property
     def needs_own_size(self) -> bool:
         """Whether the decoder must make a copy at this size. The usual one is small, and stretched in contrast."""
         return self.reads == "film" and (max(self.size) > SIZE or self.normalisation == "fixed")
@@ -50,6 +57,8 @@ class Role(StrEnum):
     CLASS_LOGITS = "class_logits"  # one for each label, of which one is true
     FINDING_LOGITS = "finding_logits"  # one for each label, each with a sigmoid of its own
     ACTIVATION_MAP = "activation_map"  # label x rows x columns, whose mean is the logits
+    OPACITY_MAP = "opacity_map"  # logits: 1 x rows x columns
+    EXTENT = "extent"  # of opacity, from 0 to 4: in the lung on the picture's left, then in the one on its right
     FEATURES = "features"
     ANOMALY_SCORE = "anomaly_score"  # one number. Its label is the class that the model learned
     RESIDUAL_MAP = "residual_map"  # 1 x rows x columns
@@ -77,6 +86,13 @@ class ModelFile(Stored):
     def _has_each_role_once(self) -> Self:
         if len(self.roles) < len(self.outputs):
             raise ValueError(f"two outputs of {self.name} have the same role")
+        return self
+
+    @model_validator(mode="after")
+    def _has_all_of_opacity_or_none(self) -> Self:
+        needed = {Role.EXTENT, Role.OPACITY_MAP}
+        if needed & self.roles and not (needed <= self.roles and OPACITY in self.labels(Role.FINDING_LOGITS)):
+            raise ValueError(f"{self.name} must give an extent, an opacity map and the finding {OPACITY} together")
         return self
 
     @property

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from lungate.results import notebook, wording
+from lungate.results.extent import Extent
 from lungate.results.notices import Notice
 from lungate.results.reasons import Outcome, Reason, Refusal
 from lungate.results.scores import Finding, Scores
@@ -60,6 +61,11 @@ class Result:
     @property
     def findings(self) -> dict[str, Finding]:
         return self.scores.findings if self.scores else {}
+
+    @property
+    def extent(self) -> Extent | None:
+        """Of lung opacity. It is None for a film with no score, and for a release that does not measure it."""
+        return self.scores.extent if self.scores else None
 
     @property
     def warnings(self) -> tuple[str, ...]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
 
+from lungate.results.extent import Extent
+
 
 class Decision(StrEnum):
     SUSPECTED = "suspected"
@@ -45,6 +47,8 @@ class Scores:
     probabilities: dict[str, float] = field(default_factory=dict)
     members: tuple[Member, ...] = ()
     findings: dict[str, Finding] = field(default_factory=dict)
+    extent: Extent | None = None  # of lung opacity
+    opacity_leads: bool = False  # in the summary, because the release has no target that it can tell apart
     anomaly_score: float | None = None
     anomaly_percentile: float | None = None
     anomaly_scores: dict[str, float] = field(default_factory=dict)

@@ -1,13 +1,15 @@
 """A result in sentences. The table, the page, the e-mail and the DICOM objects all take their words from here."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from lungate.results.extent import FULL_LUNG, LEVELS, OPACITY, SIDES, Extent, Grade
 from lungate.results.notices import Notice, NoticeCode
 from lungate.results.reasons import Outcome, Reason
 from lungate.results.scores import Decision, FindingDecision, Scores
 
 DISCLAIMER = "Research software, not a medical device. A result is no diagnosis."
 
+_NAMED_SHARE = 0.33  # of a zone, from which a summary names it
 _NOTICES = {
     NoticeCode.CLASSIFIERS_DISAGREE: "the classifiers disagree",
     NoticeCode.UNLIKE_TRAINING_FILMS: "the film is unlike those that the models learned from",
@@ -53,7 +55,9 @@ def headline(scores: Scores) -> str:
 
 
 def summary(scores: Scores) -> str:
-    """One sentence on a screened film."""
+    """One sentence on a screened film, and for a release that measures opacity perhaps one or two more."""
+    if scores.extent:
+        return " ".join(_opacity_summary(scores, scores.extent))
     if scores.doubts:
         return f"{headline(scores)}, because {_listed(scores.doubts)}."
     if scores.target and _present(scores):
@@ -89,7 +93,61 @@ def finding_figures(scores: Scores) -> list[str]:
     ):
         numbers = f"{finding.probability:.1%} against a threshold of {finding.threshold:.1%}"
         lines.append(sentence(f"{label(name)}: {finding.decision}, at {numbers}"))
+        if name == OPACITY and finding.decision is FindingDecision.PRESENT and (extent := scores.extent):
+            lungs = f"{extent.right:.1f} in the right lung and {extent.left:.1f} in the left"
+            lines.append(f"Extent {extent.total:.1f} of {2 * FULL_LUNG}: {lungs}.")
     return lines
+
+
+def legend(scores: Scores) -> str:
+    """What an overlay of opacity shows."""
+    if scores.doubts or scores.extent is None:
+        return "Indeterminate: no opacity is outlined"
+    if scores.extent.grade is Grade.NONE:
+        return "No opacity found"
+    return f"Opacity, {scores.extent.total:.1f} of {2 * FULL_LUNG}"
+
+
+def _opacity_summary(scores: Scores, extent: Extent) -> Iterator[str]:
+    if scores.doubts:
+        lead = f"Indeterminate for {label(OPACITY)}" if scores.opacity_leads else headline(scores)
+        yield f"{lead}, because {_listed(scores.doubts)}."
+        return
+    if not scores.opacity_leads:
+        yield f"{headline(scores)}."
+    is_clear = extent.grade is Grade.NONE
+    yield "No lung opacity was found." if is_clear else sentence(f"{extent.grade} opacity in {_place(extent)}")
+    if scores.opacity_leads and scores.target:
+        if not is_clear:
+            yield sentence(f"{label(scores.target)} is one of several possible causes")
+        elif scores.decision is Decision.SUSPECTED:  # the summary must not read as an all-clear beside that decision
+            yield f"The film is still flagged for {label(scores.target)}."
+    if others := [name for name in _present(scores) if name != label(OPACITY)]:
+        yield f"Flagged for {_listed(others)}."
+
+
+def _place(extent: Extent) -> str:
+    right, left = (_affected_levels(extent, side) for side in SIDES)
+    if right == left:
+        return f"both {right[0]} zones" if len(right) == 1 else f"{_zones(right)} of both lungs"
+    places = []
+    for side, levels in zip(SIDES, (right, left), strict=True):
+        if len(levels) == 1:
+            places.append(f"the {side} {levels[0]} zone")
+        elif levels:
+            places.append(f"{_zones(levels)} of the {side} lung")
+    return " and in ".join(places)
+
+
+def _affected_levels(extent: Extent, side: str) -> list[str]:
+    """A lung with any opacity has its worst zone named, however little that is."""
+    shares = {level: extent.zones[f"{side}_{level}"] for level in LEVELS}
+    enough = min(_NAMED_SHARE, max(shares.values()))
+    return [level for level, share in shares.items() if share > 0 and share >= enough]
+
+
+def _zones(levels: Sequence[str]) -> str:
+    return "all zones" if len(levels) == len(LEVELS) else f"the {_listed(levels)} zones"
 
 
 def _present(scores: Scores) -> list[str]:

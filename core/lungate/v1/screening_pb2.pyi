@@ -76,6 +76,33 @@ FINDING_DECISION_ABSENT: FindingDecision.ValueType  # 2
 FINDING_DECISION_INDETERMINATE: FindingDecision.ValueType  # 3
 Global___FindingDecision: _TypeAlias = FindingDecision  # noqa: Y015
 
+class _Grade:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _GradeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Grade.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    GRADE_UNSPECIFIED: _Grade.ValueType  # 0
+    GRADE_NONE: _Grade.ValueType  # 1
+    """A total extent of 0."""
+    GRADE_MILD: _Grade.ValueType  # 2
+    """Under 2.5."""
+    GRADE_MODERATE: _Grade.ValueType  # 3
+    """Under 5.5."""
+    GRADE_SEVERE: _Grade.ValueType  # 4
+
+class Grade(_Grade, metaclass=_GradeEnumTypeWrapper): ...
+
+GRADE_UNSPECIFIED: Grade.ValueType  # 0
+GRADE_NONE: Grade.ValueType  # 1
+"""A total extent of 0."""
+GRADE_MILD: Grade.ValueType  # 2
+"""Under 2.5."""
+GRADE_MODERATE: Grade.ValueType  # 3
+"""Under 5.5."""
+GRADE_SEVERE: Grade.ValueType  # 4
+Global___Grade: _TypeAlias = Grade  # noqa: Y015
+
 class _PictureKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -86,11 +113,13 @@ class _PictureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PictureKi
     PICTURE_KIND_MASK: _PictureKind.ValueType  # 1
     """White where the lungs are."""
     PICTURE_KIND_ACTIVATION: _PictureKind.ValueType  # 2
-    """Where the classifiers found their evidence for the target."""
+    """Where the classifiers found their evidence for the target. With `extent`, it is the opacity map."""
     PICTURE_KIND_RESIDUAL: _PictureKind.ValueType  # 3
     """What the RANDGANs could not reproduce."""
     PICTURE_KIND_OVERLAY: _PictureKind.ValueType  # 4
-    """The film with the lung outline and the activation map, in colour."""
+    """The film with the lung outline and the activation map, in colour. With `extent`, it is set upright,
+    and has the opacity outlined in place of the map.
+    """
 
 class PictureKind(_PictureKind, metaclass=_PictureKindEnumTypeWrapper): ...
 
@@ -98,11 +127,13 @@ PICTURE_KIND_UNSPECIFIED: PictureKind.ValueType  # 0
 PICTURE_KIND_MASK: PictureKind.ValueType  # 1
 """White where the lungs are."""
 PICTURE_KIND_ACTIVATION: PictureKind.ValueType  # 2
-"""Where the classifiers found their evidence for the target."""
+"""Where the classifiers found their evidence for the target. With `extent`, it is the opacity map."""
 PICTURE_KIND_RESIDUAL: PictureKind.ValueType  # 3
 """What the RANDGANs could not reproduce."""
 PICTURE_KIND_OVERLAY: PictureKind.ValueType  # 4
-"""The film with the lung outline and the activation map, in colour."""
+"""The film with the lung outline and the activation map, in colour. With `extent`, it is set upright,
+and has the opacity outlined in place of the map.
+"""
 Global___PictureKind: _TypeAlias = PictureKind  # noqa: Y015
 
 class _Reason:
@@ -287,6 +318,8 @@ class ScreenResponse(_message.Message):
     PICTURES_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
     AGE_YEARS_FIELD_NUMBER: _builtins.int
+    EXTENT_FIELD_NUMBER: _builtins.int
+    OPACITY_LEADS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     outcome: Global___Outcome.ValueType
     reason_code: Global___Reason.ValueType
@@ -315,6 +348,10 @@ class ScreenResponse(_message.Message):
     """Among the release's reference films, from 0 to 100."""
     age_years: _builtins.float
     """The age that was used, if one is known."""
+    opacity_leads: _builtins.bool
+    """Whether `summary` leads with lung opacity, because the release has no target that it can tell
+    from the diseases that look like it.
+    """
     @_builtins.property
     def notices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Notice]:
         """Each doubt and warning."""
@@ -347,6 +384,10 @@ class ScreenResponse(_message.Message):
     def findings(self) -> _containers.MessageMap[_builtins.str, Global___Finding]:
         """By name. Each has a calibration and a threshold of its own."""
 
+    @_builtins.property
+    def extent(self) -> Global___Extent:
+        """Of the finding "lung_opacity". It is not set by a release that does not measure it."""
+
     def __init__(
         self,
         *,
@@ -375,10 +416,12 @@ class ScreenResponse(_message.Message):
         pictures: _abc.Iterable[Global___Picture] | None = ...,
         findings: _abc.Mapping[_builtins.str, Global___Finding] | None = ...,
         age_years: _builtins.float | None = ...,
+        extent: Global___Extent | None = ...,
+        opacity_leads: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "covid_probability", b"covid_probability", "prevalence", b"prevalence", "threshold", b"threshold"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "covid_probability", b"covid_probability", "extent", b"extent", "prevalence", b"prevalence", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "anomaly_scores", b"anomaly_scores", "covid_probability", b"covid_probability", "decision", b"decision", "doubts", b"doubts", "findings", b"findings", "id", b"id", "instance_uid", b"instance_uid", "limits", b"limits", "members", b"members", "notices", b"notices", "outcome", b"outcome", "pictures", b"pictures", "prevalence", b"prevalence", "probabilities", b"probabilities", "reason", b"reason", "reason_code", b"reason_code", "release", b"release", "study_uid", b"study_uid", "summary", b"summary", "target", b"target", "threshold", b"threshold", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "anomaly_scores", b"anomaly_scores", "covid_probability", b"covid_probability", "decision", b"decision", "doubts", b"doubts", "extent", b"extent", "findings", b"findings", "id", b"id", "instance_uid", b"instance_uid", "limits", b"limits", "members", b"members", "notices", b"notices", "opacity_leads", b"opacity_leads", "outcome", b"outcome", "pictures", b"pictures", "prevalence", b"prevalence", "probabilities", b"probabilities", "reason", b"reason", "reason_code", b"reason_code", "release", b"release", "study_uid", b"study_uid", "summary", b"summary", "target", b"target", "threshold", b"threshold", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__age_years: _TypeAlias = _typing.Literal["age_years"]  # noqa: Y015
     _WhichOneofArgType__age_years: _TypeAlias = _typing.Literal["_age_years", b"_age_years"]  # noqa: Y015
@@ -455,6 +498,68 @@ class Finding(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Finding: _TypeAlias = Finding  # noqa: Y015
+
+@_typing.final
+class Extent(_message.Message):
+    """How much of the lungs is opaque, and where. The sides are the patient's, if the film is not mirrored.
+    Every number is 0 if the probability of "lung_opacity" is under its threshold.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class ZonesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    RIGHT_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    TOTAL_FIELD_NUMBER: _builtins.int
+    GRADE_FIELD_NUMBER: _builtins.int
+    ZONES_FIELD_NUMBER: _builtins.int
+    right: _builtins.float
+    """From 0, for a clear lung, to 4, for one that is opaque throughout."""
+    left: _builtins.float
+    total: _builtins.float
+    """Their sum, from 0 to 8."""
+    grade: Global___Grade.ValueType
+    @_builtins.property
+    def zones(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """The opaque share, from 0 to 1, of "right_upper", "right_middle", "right_lower", and the same for
+        "left". A lung's three shares average a quarter of its extent.
+        """
+
+    def __init__(
+        self,
+        *,
+        right: _builtins.float = ...,
+        left: _builtins.float = ...,
+        total: _builtins.float = ...,
+        grade: Global___Grade.ValueType = ...,
+        zones: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grade", b"grade", "left", b"left", "right", b"right", "total", b"total", "zones", b"zones"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Extent: _TypeAlias = Extent  # noqa: Y015
 
 @_typing.final
 class Member(_message.Message):

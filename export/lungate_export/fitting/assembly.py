@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from lungate.errors import LungateError
 from lungate.pipeline.scoring import score
 from lungate.releases.anomaly import AnomalyHead
-from lungate.releases.manifest import Heads, Release
+from lungate.releases.manifest import ENOUGH_PATIENTS, Heads, Release
 from lungate.releases.model import ModelFile
 from lungate.releases.reference import Reference
 from lungate_export.fitting.classes import fit_classes
 from lungate_export.fitting.conditions import cross_validate, fit_finding, labelled, patients_by_side
 from lungate_export.fitting.goal import Goal
-from lungate_export.fitting.limits import ENOUGH_PATIENTS, limits
+from lungate_export.fitting.limits import limits
 from lungate_training.data.films import ADULT_AGE
 from lungate_training.evaluation.cases import Case, Screening
 from lungate_training.evaluation.labels import truth

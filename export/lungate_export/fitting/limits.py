@@ -1,21 +1,21 @@
 """What a release must say that it cannot do. Each limit stands until the release's own figures lift it."""
 
-from lungate.releases.manifest import LEAST_AUC, Release
+from lungate.releases.manifest import ENOUGH_PATIENTS, LEAST_AUC, Release
 from lungate.results.wording import label
-
-ENOUGH_PATIENTS = 20  # on either side. With fewer, one patient moves the threshold's sensitivity by over 5 points.
 
 
 def limits(release: Release) -> tuple[str, ...]:
     found = []
     if classes := release.heads.classes:
-        if classes.lookalike and not _tells_apart(release.quality_of(classes.target)):
+        if classes.lookalike and not release.tells_target_apart:
             found.append(f"This release cannot tell {label(classes.target)} from other {label(classes.lookalike)}.")
         found.append(f"A film that is not flagged does not rule out {label(classes.target)}.")
     else:
         found.append("A finding that is not flagged is not ruled out.")
     if release.ages[0] > 0:
         found.append("It is for adults only.")
+    if release.gives_extent:
+        found.append("Right and left assume that the film is not mirrored, which the release cannot check.")
 
     weak, rough = [], []
     for condition in release.calibrations:
@@ -32,11 +32,3 @@ def limits(release: Release) -> tuple[str, ...]:
     if uncalibrated:
         found.append(f"It decides nothing for {', '.join(uncalibrated)}, for want of patients to calibrate on.")
     return tuple(found)
-
-
-def _tells_apart(quality: dict[str, float]) -> bool:
-    return (
-        quality.get("lookalike_patients_beside_positives", 0) >= ENOUGH_PATIENTS
-        and quality.get("lookalike_auc_inside_sources_low", 0) >= 0.8
-        and quality.get("lookalike_flagged", 1) <= 0.3
-    )

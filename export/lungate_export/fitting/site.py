@@ -4,10 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from lungate.errors import LungateError
 from lungate.pipeline.screening import Pipeline
-from lungate.releases.manifest import Release, SiteFitted
+from lungate.releases.manifest import ENOUGH_PATIENTS, Release, SiteFitted
 from lungate_export.fitting.assembly import Draft, assemble
 from lungate_export.fitting.goal import SAMPLE, Goal, choose_prevalences, choose_sensitivities
-from lungate_export.fitting.limits import ENOUGH_PATIENTS
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import screen_films
 from lungate_training.evaluation.labels import truth

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from lungate.arrays import Array
@@ -34,7 +35,7 @@ class ModelInputs:
         self._wanted = wanted
         code = cache.code_key(__file__, *(str(module.__file__) for module in (preprocess, lungs, gate, geometry)))
         # The crop is the same for every model that reads it, so they share an entry.
-        selection = "lungs" if wanted.reads == "lungs" else (wanted.size, wanted.needs_own_size)
+        selection = "lungs" if wanted.crops else (wanted.size, wanted.needs_own_size)
         shared = cache.key(preprocess.VERSION, code, segmenter.checksum, segmenter.input, selection)
         self._entries = [film.entry.with_name(f"{cache.key(shared, film.entry.name)}.input") for film in films]
 
@@ -53,6 +54,13 @@ class ModelInputs:
         arrays = self._read(index)
         mask = cache.from_levels(arrays["mask"]) if "mask" in arrays else None
         return cache.from_levels(arrays["pixels"]), mask
+
+    def crop_drawing(self, index: int, drawing: Array) -> Array:
+        """A drawing over a film's decoded pixels, turned and cut as the film was for a model that reads the lungs."""
+        arrays = self._read(index)
+        upright = gate.Pose(gate.POSES[arrays["pose"].item()].turns).undo(drawing)  # turned, but never inverted
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(upright, arrays["to_picture"], (lungs.CROP, lungs.CROP), flags=flags)
 
     def sure_pose(self, index: int) -> gate.Pose:
         """The pose in which a film came, if the gate saw a frontal chest once that was undone. Else it is upright."""
@@ -79,4 +87,5 @@ def _prepare(film: Film, wanted: Input, segmenter: Segmenter) -> dict[str, Array
     }
     if mask is not None:
         arrays["mask"] = cache.to_levels(mask)
+        arrays["to_picture"] = found.crop.to_picture
     return arrays

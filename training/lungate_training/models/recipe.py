@@ -37,7 +37,7 @@ class Recipe(Config):
     @property
     def crops(self) -> bool:
         """Whether it reads lungs that a segmenter cuts out."""
-        return self.model.input.reads == "lungs"
+        return self.model.input.crops
 
     def replace_in_model(self, **changes: object) -> Self:
         return self.replace(model=self.model.replace(**changes))

@@ -16,7 +16,7 @@ ROLES = (Role.FINDING_LOGITS,)
 
 def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     logits = finding_logits(tensors)
-    findings = {name: _finding(release.heads.findings[name], logits[name]) for name in sorted(logits)}
+    findings = {name: decide(release.heads.findings[name], logits[name]) for name in sorted(logits)}
     if release.target:
         return Answer({"findings": findings})
     any_present = any(finding.decision is FindingDecision.PRESENT for finding in findings.values())
@@ -32,7 +32,7 @@ def finding_logits(tensors: Sequence[Tensor]) -> dict[str, float]:
     return {name: fmean(values) for name, values in opinions.items()}
 
 
-def _finding(calibration: Calibration | None, log_odds: float) -> Finding:
+def decide(calibration: Calibration | None, log_odds: float) -> Finding:
     if calibration is None:  # the model's own probability, on which nothing may be decided
         return Finding(float(sigmoid(log_odds)), 0.5, FindingDecision.INDETERMINATE)
     probability = float(calibration.probability(log_odds))

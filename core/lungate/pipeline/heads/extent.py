@@ -1,0 +1,42 @@
+"""The extent of lung opacity, in each lung and in six zones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lungate.pipeline.heads import Answer
+from lungate.pipeline.heads.findings import decide, finding_logits
+from lungate.pipeline.networks import Tensor, having
+from lungate.pipeline.opacity import opaque_region
+from lungate.releases.manifest import Release
+from lungate.releases.model import Role
+from lungate.results.extent import FULL_LUNG, OPACITY, ZONES, Extent, Grade, grade_of
+from lungate.results.scores import FindingDecision
+
+ROLES = (Role.EXTENT, Role.OPACITY_MAP)
+_LEAST = 0.5  # an extent under this would be a reader's 0
+
+
+def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
+    maps = having(tensors, Role.OPACITY_MAP)  # fitting keeps no maps, and needs no extent
+    if not maps or not release.gives_extent:
+        return Answer()
+    finding = decide(release.calibrations[OPACITY], finding_logits(tensors)[OPACITY])
+    if finding.decision is FindingDecision.PRESENT:
+        right, left = _of_each_lung(tensors)
+        total, lungs = round(right + left, 1), maps[0].lungs
+        assert lungs
+        extent = Extent(right, left, total, grade_of(total), opaque_region(lungs, tensors, right, left).zones)
+    else:
+        extent = Extent(0.0, 0.0, 0.0, Grade.NONE, dict.fromkeys(ZONES, 0.0))
+    return Answer({"extent": extent, "opacity_leads": not release.tells_target_apart})
+
+
+def _of_each_lung(tensors: Sequence[Tensor]) -> tuple[float, float]:
+    """For a film that shows opacity, so one lung at least has some."""
+    scores = np.mean([tensor.values for tensor in having(tensors, Role.EXTENT)], 0, np.float64)
+    extents = np.where(scores < _LEAST, 0, np.minimum(scores, FULL_LUNG))
+    if not extents.any():
+        extents[scores.argmax()] = _LEAST
+    right, left = extents.round(1).tolist()
+    return right, left
