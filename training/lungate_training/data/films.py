@@ -5,7 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from lungate.machine import cores
 from lungate.progress import track
 from lungate.results.reasons import Outcome, Refusal
 from lungate_training.data import cache, decoded
+from lungate_training.data.opacity import OpacityLabels
 from lungate_training.data.rows import DataError, Row, printable, read_rows
 
 ADULT_AGE = 18
@@ -189,5 +190,6 @@ def digest(films: Sequence[Film]) -> str:
     lines = []
     for film in films:
         findings = "".join(f" {name}={present}" for name, present in sorted(film.findings.items()))
-        lines.append(f"{film.digest} {film.label} {film.source} {film.view} {film.child}{findings}")
+        opacity = "" if film.opacity == OpacityLabels() else f" {astuple(film.opacity)}"
+        lines.append(f"{film.digest} {film.label} {film.source} {film.view} {film.child}{findings}{opacity}")
     return hashlib.sha256("\n".join(sorted(lines)).encode()).hexdigest()

@@ -11,6 +11,8 @@ from unicodedata import normalize
 from lungate.errors import LungateError
 from lungate.imaging.sources import films_in
 from lungate.pipeline.lungs import MASK_STYLES
+from lungate.results.extent import OPACITY
+from lungate_training.data.opacity import OPACITY_COLUMNS, OpacityLabels, parse_labels
 
 SPLITS = ("train", "validation", "test")
 
@@ -21,7 +23,7 @@ _COLUMNS = {
     "source": ("source", "site", "hospital"),
     "view": ("view", "view_position"),
     "sex": ("sex", "gender"),
-} | {name: (name,) for name in ("age", "age_group", "mask", "mask_style", "split")}
+} | {name: (name,) for name in ("age", "age_group", "mask", "mask_style", "split", *OPACITY_COLUMNS)}
 _UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 # What a terminal would obey, and not show: control characters but for white space, and changes of direction.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -52,6 +54,7 @@ class Row:
     mask_style: str = MASK_STYLES[0]
     split: str = ""
     findings: dict[str, bool] = field(default_factory=dict, hash=False)  # those that are known
+    opacity: OpacityLabels = field(default_factory=OpacityLabels)
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,8 @@ def read_rows(origin: Path, findings: Sequence[str] = ()) -> tuple[list[Row], li
             named = {name: cells[at] for name, at in columns.items()}
             row = _row(f"line {line}", named, origin.parent, needs_label=not finding_columns)
             row = replace(row, findings=_findings({name: cells[at] for name, at in finding_columns.items()}))
+            if row.findings.get(OPACITY) is False and row.opacity.shows_opacity:
+                raise ValueError(f"{OPACITY} is 0, but the film has boxes or an extent above 0")
             if first := rows.get(real := row.path.resolve()):
                 raise ValueError(f"this file is already on {first.where}")
             rows[real] = row
@@ -248,4 +253,5 @@ def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) 
         mask=file("mask") if cell("mask") else None,
         mask_style=choice("mask_style", MASK_STYLES) or MASK_STYLES[0],
         split=choice("split", SPLITS),
+        opacity=parse_labels({name: cell(name) for name in OPACITY_COLUMNS}),
     )
