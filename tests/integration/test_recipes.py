@@ -16,6 +16,7 @@ from lungate_export.onnx.from_pytorch import check_parity, to_onnx
 from lungate_training.data import augment
 from lungate_training.data.films import load_films
 from lungate_training.data.inputs import ModelInputs
+from lungate_training.data.opacity import Box, OpacityLabels
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint, optimisers, stopping, trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
@@ -32,7 +33,9 @@ SAME_NETWORK = {"whole-film", "inception-unet-transfer", "randgan-pneumonia", "a
 def training_set(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     films = load_films(phantoms.write_data(folder, patients=12, labels=CLASSES))
-    films = [replace(film, findings={"opacity": film.label != "normal"}) for film in films]
+    sick = OpacityLabels(2, 1, 3, (Box(0.2, 0.3, 0.2, 0.3),))
+    films = [replace(film, opacity=sick) if film.label != "normal" else film for film in films]
+    films = [replace(film, findings={"lung_opacity": film.label != "normal"}) for film in films]
     return TrainingSet(films, CLASSES, open_segmenter(usual_segmenter(make_recipe("resnet18"), folder)))
 
 
@@ -50,7 +53,7 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
     torch.manual_seed(0)
     recipe, accelerator = make_recipe(name, quick=True), trainer.start()
     if name == "findings":
-        recipe = recipe.replace_in_model(findings=("opacity",))
+        recipe = recipe.replace_in_model(findings=("lung_opacity",))
     model = make_network(recipe.model, CLASSES)
     model.freeze(recipe.frozen)
     before = [weight.clone() for weight in model.parameters() if weight.requires_grad]
@@ -69,7 +72,7 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
     file.unlink()
 
 
-@pytest.mark.parametrize("name", ["lung-unet", "resnet18", "model-a", "randgan-normal", "cyclegan-resnet-6"])
+@pytest.mark.parametrize("name", ["lung-unet", "resnet18", "model-a", "opacity", "randgan-normal", "cyclegan-resnet-6"])
 def test_each_kind_takes_a_step_in_bfloat16(name, training_set):
     recipe = make_recipe(name, quick=True)
     model, batch = make_network(recipe.model, CLASSES), batch_of(recipe, training_set, 2)
@@ -78,6 +81,12 @@ def test_each_kind_takes_a_step_in_bfloat16(name, training_set):
     loss.backward()
     assert loss.isfinite()
     assert any(weight.grad is not None and weight.grad.any() for weight in model.parameters())
+
+
+def test_opacity_says_which_labels_it_lacks(training_set):
+    films = [replace(film, opacity=OpacityLabels()) for film in training_set.films]
+    with pytest.raises(LungateError, match="has a right_extent and a left_extent, or opacity_boxes"):
+        select_films(make_recipe("opacity").model, replace(training_set, films=films))
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from lungate.errors import LungateError
 from lungate.releases.model import Role
+from lungate.results.extent import OPACITY
 from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.inputs import Segmenter
@@ -15,6 +16,7 @@ from lungate_training.data.rows import class_name, findings_in
 from lungate_training.data.synthetic import load_synthetic
 from lungate_training.data.training_set import TrainingSet, training_split
 from lungate_training.models.findings.config import FindingsConfig
+from lungate_training.models.opacity.config import OpacityConfig
 from lungate_training.models.recipe import Recipe
 
 log = logging.getLogger(__name__)
@@ -22,6 +24,8 @@ log = logging.getLogger(__name__)
 
 def load_for(recipe: Recipe, origin: Path) -> list[Film]:
     """The films, with any findings that the recipe learns."""
+    if isinstance(recipe.model, OpacityConfig):
+        return load_films(origin, findings=[OPACITY])
     if not isinstance(recipe.model, FindingsConfig):
         return load_films(origin)
     if not (findings := recipe.model.findings or findings_in(origin)):

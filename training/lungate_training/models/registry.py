@@ -20,6 +20,10 @@ from lungate_training.models.findings.batches import FindingsSampler
 from lungate_training.models.findings.config import FindingsConfig
 from lungate_training.models.findings.network import Findings
 from lungate_training.models.findings.recipes import recipes as findings_recipes
+from lungate_training.models.opacity.batches import OpacitySampler
+from lungate_training.models.opacity.config import OpacityConfig
+from lungate_training.models.opacity.network import Opacity
+from lungate_training.models.opacity.recipes import recipes as opacity_recipes
 from lungate_training.models.randgan.batches import RandganSampler
 from lungate_training.models.randgan.config import RandganConfig
 from lungate_training.models.randgan.network import Randgan
@@ -43,6 +47,7 @@ KINDS = {
     "segmenter": Kind(SegmenterConfig, Segmenter, SegmenterSampler, segmenter_recipes),
     "classifier": Kind(ClassifierConfig, Classifier, ClassifierSampler, classifier_recipes),
     "findings": Kind(FindingsConfig, Findings, FindingsSampler, findings_recipes),
+    "opacity": Kind(OpacityConfig, Opacity, OpacitySampler, opacity_recipes),
     "randgan": Kind(RandganConfig, Randgan, RandganSampler, randgan_recipes),
     "cyclegan": Kind(CycleganConfig, Cyclegan, CycleganSampler, cyclegan_recipes),
 }
