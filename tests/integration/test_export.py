@@ -56,11 +56,10 @@ def repository(runs, manifest, tmp_path_factory):
 def join(repository, manifest, tmp_path):
     """Joins a run to a copy of the tiny release, and makes that live."""
 
-    def join(run, data=manifest):
+    def join(run, data=manifest, *options):
         site = Repository(shutil.copytree(repository.root, tmp_path / "site"))
-        lungate(
-            "export", run, "--data", data, "--repository", site.root, "--from", "tiny", "--join", "--name", "joined"
-        )
+        joining = ["--repository", site.root, "--from", "tiny", "--join", "--name", "joined"]
+        lungate("export", run, "--data", data, *joining, *options)
         lungate("release", "promote", "joined", "--repository", site.root)
         return site
 
@@ -148,6 +147,30 @@ def test_findings_are_trained_from_columns_and_join_without_moving_the_target(jo
         assert "decides nothing for rare" in result.scores.limits[-1]
         assert result.scores.probability == before.screen(sick).scores.probability
         assert result.pictures.keys() == {"activation"}
+
+
+def test_opacity_is_trained_joined_served_with_its_sides_and_measured(join, repository, tmp_path):
+    data, run = phantoms.write_opacity_data(tmp_path), tmp_path / "run"
+    settings = [f"--set={each}" for each in (*TINY["resnet18"], "steps=120")]
+    segmenter = repository.model_file(repository.release().segmenter)
+    lungate("train", "opacity", "--data", data, "--out", run, "--segmenter", segmenter, *settings)
+    site, rng = join(run, data, "--sensitivity=0.99"), np.random.default_rng(4)
+    with Screener(site.root) as screener:
+        right, left, clear = (
+            screener.screen(phantoms.opaque_chest(rng, *extents)[0], pictures=list(PictureKind))
+            for extents in ((3, 1), (1, 3), (0, 0))
+        )
+    assert right.extent.right > right.extent.left + 0.5
+    assert left.extent.left > left.extent.right + 0.5
+    assert clear.extent.total == 0
+    assert right.pictures.keys() == set(PictureKind)
+    assert any("not mirrored" in limit for limit in right.scores.limits)
+
+    lungate("audit", "--data", data, "--repository", site.root, "--out", tmp_path / "audit.html")
+    found = json.loads((tmp_path / "audit.json").read_text())["opacity"]
+    assert found["extent"]["local"]["correlation"]["value"] > 0.7
+    assert found["map"]["local"]["peak_in_a_box"]["value"] > 0.7
+    assert "local: mean error" in (tmp_path / "audit.html").read_text()
 
 
 def test_the_repository_is_a_standard_triton_one(repository):

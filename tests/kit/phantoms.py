@@ -16,6 +16,35 @@ def chest(rng, label, size=128):
     return cv2.convertScaleAbs(picture.clip(0, 1), alpha=255), lungs.astype(np.uint8) * 255
 
 
+def opaque_chest(rng, right, left):
+    """Each lung is whitened from its base up, a quarter for each point of extent. Also gives their boxes."""
+    picture, lungs = chest(rng, "normal")
+    size, rows, boxes = len(picture), np.flatnonzero(lungs.any(1)), []
+    for start, extent in ((0, right), (size // 2, left)):
+        if extent:
+            patch = np.zeros_like(lungs)
+            window = np.s_[rows[-extent * len(rows) // 4] :, start : start + size // 2]
+            patch[window] = lungs[window]
+            picture[patch > 0] += 50
+            boxes.append(np.array(cv2.boundingRect(patch)) / size)
+    return picture, boxes
+
+
+def write_opacity_data(folder, patients=120):
+    """Returns the manifest. A third of the patients have clear lungs."""
+    rng = np.random.default_rng(1)
+    with (folder / "opacity.csv").open("w", newline="") as file:
+        manifest = csv.writer(file)
+        manifest.writerow(["path", "patient", "lung_opacity", "right_extent", "left_extent", "opacity_boxes"])
+        for number in range(patients):
+            right, left = rng.integers(0, 4, 2) if number % 3 else (0, 0)
+            picture, boxes = opaque_chest(rng, right, left)
+            cv2.imwrite(str(folder / f"{number}.png"), picture)
+            cell = "; ".join(" ".join(f"{edge:.3f}" for edge in box) for box in boxes)
+            manifest.writerow([f"{number}.png", f"opaque{number}", int(bool(boxes)), right, left, cell])
+    return folder / "opacity.csv"
+
+
 def write_data(folder, *, patients=40, labels=("normal", "pneumonia", "covid"), mark=None):
     """`mark` names a class that gets a bright square in its top left corner. Returns the manifest."""
     rng = np.random.default_rng(0)

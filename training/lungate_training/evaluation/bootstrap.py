@@ -54,6 +54,14 @@ class Bootstrap:
         """The share of the films `among` that are `chosen`."""
         return self._with_prior(_ratio(self._weights @ (chosen & among), self._weights @ among), among)
 
+    def correlation(self, first: Array, second: Array) -> Draws:
+        """Pearson's. It is undefined if either never varies, or with fewer than three patients."""
+        if len(np.unique(self._patient)) < 3 or not (np.ptp(first) and np.ptp(second)):
+            return np.full(len(self._weights), np.nan)
+        weights = self._weights / self._weights.sum(1, np.float64, keepdims=True)
+        x, y = (values - (weights @ values)[:, None] for values in (first, second))
+        return (weights * x * y).sum(1) / np.sqrt((weights * x * x).sum(1) * (weights * y * y).sum(1))
+
     def balanced_accuracy(self, truth: Array, called: Array, classes: int = 2) -> Draws:
         return np.mean([self.share(called == label, truth == label) for label in range(classes)], 0)
 

@@ -11,6 +11,7 @@ from lungate.imaging.image import SIZE, GreyImage
 from lungate.machine import cores
 from lungate.parallel import in_order
 from lungate.pipeline.gate import Pose
+from lungate.pipeline.heat_maps import opacity_map
 from lungate.pipeline.lungs import MASK_STYLES, Lungs, clean_mask
 from lungate.pipeline.networks import Networks, Tensor
 from lungate.pipeline.overlays import over_whole
@@ -32,6 +33,7 @@ class Case:
     tensors: list[Tensor]  # without the maps
     lung_area: float
     dice: float | None  # against its drawn mask, in that mask's style
+    peak_in_box: bool | None  # whether the opacity map is highest inside one of its boxes
     outside: Array  # 2 x GRID x GRID: brightness and sharpest detail, with the lungs blanked out
     _scores: Scores | None
 
@@ -73,7 +75,8 @@ def screen_films(films: Sequence[Film], using: Pipeline | Networks) -> Screening
             scores = using.answer(image, lungs, tensors, Request(b"", age=_age_to_give(film))).scores
         dice = dice_of(film, image, lungs.pose, lungs.mask_logits) if film.mask else None
         vectors = [tensor for tensor in tensors if tensor.values.ndim == 1]
-        return Case(film, vectors, float(lungs.mask.mean()), dice, _outside(lungs), scores)
+        peak_in_box = _peak_in_box(film, image, lungs, tensors) if film.opacity.boxes else None
+        return Case(film, vectors, float(lungs.mask.mean()), dice, peak_in_box, _outside(lungs), scores)
 
     screening = Screening([], [])
     for film, found in zip(films, track(in_order(one, films, cores()), "Screening", len(films)), strict=True):
@@ -96,6 +99,14 @@ def dice_of(film: Film, image: GreyImage, pose: Pose, mask_logits: Array) -> flo
     mask = clean_mask(mask_logits[MASK_STYLES.index(film.mask_style)])
     found = over_whole(image, pose, mask, (drawn.shape[0], drawn.shape[1])) > 0.5
     return float(2 * (found & drawn).sum() / max(1, found.sum() + drawn.sum()))
+
+
+def _peak_in_box(film: Film, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor]) -> bool | None:
+    heat = opacity_map(lungs, tensors)
+    if heat is None:
+        return None
+    boxes = Pose(lungs.pose.turns).undo(film.opacity.draw_boxes(image))
+    return bool(boxes.flat[heat.argmax()] > 0.5)
 
 
 def _outside(lungs: Lungs) -> Array:

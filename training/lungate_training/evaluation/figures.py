@@ -10,6 +10,7 @@ from lungate.releases.manifest import Release
 from lungate_training.evaluation.anomaly import anomaly_figures
 from lungate_training.evaluation.bootstrap import Bootstrap, estimate
 from lungate_training.evaluation.cases import Screening
+from lungate_training.evaluation.opacity import opacity_figures
 from lungate_training.evaluation.predictions import Predictions, predictions_of
 
 Figures = dict[str, Any]
@@ -30,6 +31,8 @@ def figures(release: Release, screening: Screening) -> Figures:
         "dice": dice_figures(screening),
         "findings": {name: _condition(each) for name, each in predictions.items() if name != release.target},
     }
+    if release.gives_extent:
+        found["opacity"] = opacity_figures(screening)
     if release.target in predictions:
         found |= _condition(predictions[release.target]) | _classes(predictions[release.target])
     return found

@@ -10,6 +10,7 @@ from lungate.pipeline.screening import Pipeline
 from lungate.releases.manifest import Release
 from lungate.releases.repository import locate
 from lungate_training.data.films import Film, load_films
+from lungate_training.data.opacity import OpacityLabels
 from lungate_training.evaluation.cases import Screening, screen_films
 from lungate_training.evaluation.figures import Figures, figures
 from lungate_training.evaluation.labels import check_labels
@@ -26,6 +27,8 @@ def load_labelled(data: Path, *releases: Release) -> list[Film]:
     for release in releases:
         if classes := release.heads.classes:
             check_labels(films, classes.names, classes.target)
+        if release.gives_extent and any(film.opacity != OpacityLabels() for film in films):
+            continue
         if not any(film.findings or (film.label and classes) for film in films):
             wanted = ", ".join(release.heads.findings)
             raise LungateError(f"{data} has no column for any finding of {release.name}: {wanted}")

@@ -31,6 +31,9 @@ def tables(figures: Figures) -> list[Table]:
     found = list(_target_tables(figures)) if "all" in figures else []
     if "findings" in figures:
         found += _finding_tables(figures["findings"])
+        opacity = figures.get("opacity", {})
+        for key, title in (("extent", "Extent of opacity, from 0 to 8"), ("map", "The opacity map")):
+            found.append(Table(title, ["Figure", "Value"], list(_flat_by_source(opacity.get(key, {})))))
         found.append(Table("Not screened", ["Reason", "Films"], list(_flat(figures["not_screened_reasons"]))))
         rows = [[source, str(row["films"]), show(row["dice"])] for source, row in figures["dice"].items()]
         found.append(Table("Lung masks, each in its own style", ["Source", "Films", "Dice"], rows))
@@ -86,6 +89,12 @@ def _flat(tree: Figures, prefix: str = "") -> Iterator[list[str]]:
             yield from _flat(value, name)
         else:
             yield [name, _cell(value)]
+
+
+def _flat_by_source(sources: Figures) -> Iterator[list[str]]:
+    for source, figures in sources.items():
+        for key, value in figures.items():
+            yield [f"{source}: {key.replace('_', ' ')}", _cell(value)]
 
 
 def _cell(value: Any) -> str:
