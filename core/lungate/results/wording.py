@@ -102,7 +102,7 @@ def finding_figures(scores: Scores) -> list[str]:
 def legend(scores: Scores) -> str:
     """What an overlay of opacity shows."""
     if scores.doubts or scores.extent is None:
-        return "Indeterminate: no opacity is outlined"
+        return "Indeterminate, so not outlined"
     if scores.extent.grade is Grade.NONE:
         return "No opacity found"
     return f"Opacity, {scores.extent.total:.1f} of {2 * FULL_LUNG}"
