@@ -18,7 +18,7 @@ demo: .venv/.base
 	$(BIN)/python docs/demo.py
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 unit: .venv/.dev
 	$(BIN)/pytest tests/unit

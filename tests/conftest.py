@@ -16,6 +16,9 @@ from tests.kit import forms, triton
 from tests.kit.needs import need, needs_program
 from tests.kit.processes import ROOT, Service, run
 
+# Tests run side by side, and PyTorch's threads spin against each other when a core is busy.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("quick")
 

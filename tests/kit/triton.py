@@ -1,5 +1,6 @@
 """A real Triton server with no GPU and no Docker. `make .tools/triton/.done` installs it."""
 
+import fcntl
 import shutil
 import sys
 import sysconfig
@@ -20,12 +21,7 @@ INSTALLED = (HOME / ".done").exists()
 class Triton(Process):
     def __init__(self, repository, *flags, port=None):
         server, backends = HOME / "pytriton/tritonserver", HOME / "backends"
-        if not backends.exists():
-            shutil.copytree(server / "backends/python", backends / "python")
-            stub = server / "python_backend_stubs/{}.{}/triton_python_backend_stub".format(*sys.version_info)
-            shutil.copy(stub, backends / "python")
-            (backends / "onnxruntime").mkdir()
-            (backends / "onnxruntime/model.py").symlink_to(Path(__file__).with_name("triton_backend.py"))
+        _install_backends(server, backends)
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         super().__init__(
@@ -115,3 +111,15 @@ def _arguments(process):
         return process.cmdline()
     except psutil.Error:
         return []
+
+
+def _install_backends(server, backends):
+    with (HOME / ".done").open() as lock:  # tests run side by side
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if backends.exists():
+            return
+        shutil.copytree(server / "backends/python", backends / "python")
+        stub = server / "python_backend_stubs/{}.{}/triton_python_backend_stub".format(*sys.version_info)
+        shutil.copy(stub, backends / "python")
+        (backends / "onnxruntime").mkdir()
+        (backends / "onnxruntime/model.py").symlink_to(Path(__file__).with_name("triton_backend.py"))

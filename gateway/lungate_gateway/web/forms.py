@@ -37,7 +37,9 @@ class Register(FlaskForm):  # type: ignore[misc]
 
 class Upload(FlaskForm):  # type: ignore[misc]
     film = FileField(
-        "Chest X-ray", [FileRequired("Choose a file.")], description="A frontal view, as DICOM, PNG or JPEG."
+        "Chest X-ray",
+        [FileRequired("Choose a file.")],
+        description="A frontal view, as DICOM, or as a picture such as PNG or JPEG.",
     )
     age = IntegerField("Age in years", [InputRequired(), NumberRange(0, 120)])
     sex = SelectField(
