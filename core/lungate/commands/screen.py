@@ -31,8 +31,10 @@ _CALLS_AT_ONCE = 8  # to a gateway
 @click.argument("inputs", metavar="FILE_OR_FOLDER...", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.option("--masks", type=FOLDER, help="Write each lung mask here.")
-@click.option("--overlays", type=FOLDER, help="Write each film with its lung outline and heat map here.")
-@click.option("--activations", type=FOLDER, help="Write each class activation map here.")
+@click.option(
+    "--overlays", type=FOLDER, help="Write each film with its lungs outlined and its heat map or opacity here."
+)
+@click.option("--activations", type=FOLDER, help="Write each class activation map or opacity map here.")
 @click.option("--residuals", type=FOLDER, help="Write each RANDGAN residual map here.")
 @click.option(
     "--age", type=click.FloatRange(0, 150), help="The patient's age in years, for files that do not state it."
