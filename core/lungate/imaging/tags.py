@@ -4,12 +4,14 @@ import math
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from pydicom import Dataset
 from pydicom.charset import convert_encodings
 from pydicom.errors import BytesLengthException
 from pydicom.multival import MultiValue
+from pydicom.tag import Tag
 
 from lungate.imaging.ages import ages_by_dates, parse_age
 from lungate.imaging.image import Tags
@@ -35,6 +37,7 @@ _FILM_DATES = (
     "DateOfSecondaryCapture",
     "InstanceCreationDate",
 )
+_tag = cache(Tag)  # pydicom is several times quicker to find a tag by its number than by its keyword
 
 
 def read_tags(dataset: Dataset) -> Tags:
@@ -73,8 +76,9 @@ def tag_notices(tags: Tags) -> tuple[Notice, ...]:
 
 def value(dataset: Dataset, keyword: str) -> Any:
     """A tag that cannot be parsed counts as absent, as it does in a viewer."""
+    tag = _tag(keyword)
     try:
-        return dataset.get(keyword)
+        return dataset[tag].value if tag in dataset else None
     except (BytesLengthException, NotImplementedError, OverflowError, TypeError, ValueError):
         return None
 

@@ -53,6 +53,8 @@ def member_logits(tensors: Sequence[Tensor], classes: Sequence[str], target: str
 def _probabilities(head: ClassHead, fused: Array) -> dict[str, float]:
     """The target's is calibrated. The other classes share what it leaves, in their own proportions."""
     target = head.probability(fused)
-    others = np.delete(fused, head.target_index)
-    shares = np.exp(others - np.logaddexp.reduce(others))
-    return dict(zip(head.names, np.insert((1 - target) * shares, head.target_index, target).tolist(), strict=True))
+    others = fused.copy()
+    others[head.target_index] = -np.inf
+    probabilities = (1 - target) * np.exp(others - np.logaddexp.reduce(others))
+    probabilities[head.target_index] = target
+    return dict(zip(head.names, probabilities.tolist(), strict=True))
