@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from lungate.arrays import Array
@@ -54,7 +55,7 @@ def check_frontal(logits: Array, mask: Array, threshold: float, tags: Tags) -> N
     if upright_probability(logits) < threshold:
         raise _refusal(logits, tags)
     # Lenient on purpose: the sickest lungs are the hardest to outline.
-    if mask.mean() < 0.02:
+    if cv2.mean(mask)[0] < 0.02:
         raise Refusal(Reason.NO_LUNGS, "no lungs could be found in the picture")
 
 

@@ -13,6 +13,7 @@ from lungate.arrays import Array
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE
 from lungate.pipeline.gate import Pose
+from lungate.pipeline.tanh import tanh
 
 MASK_STYLES = ("with_heart", "without_heart")  # the segmenter's channels; the first is served
 CROP = 160
@@ -37,7 +38,7 @@ class Lungs:
 
 def clean_mask(logits: Array) -> Array:
     """One channel of the segmenter's output as lung probabilities over the picture: opened, closed, without islands."""
-    soft = 0.5 + 0.5 * np.tanh(0.5 * resize(logits, (SIZE, SIZE)))
+    soft = 0.5 + 0.5 * tanh(0.5 * resize(logits, (SIZE, SIZE)))
     levels = cv2.convertScaleAbs(soft, alpha=255)
     levels = cv2.morphologyEx(cv2.morphologyEx(levels, cv2.MORPH_OPEN, _DISC), cv2.MORPH_CLOSE, _DISC)
     outlines, _ = cv2.findContours((levels > 25).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

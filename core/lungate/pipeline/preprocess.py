@@ -10,6 +10,7 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.image import GreyImage
 from lungate.pipeline.gate import Pose, likely_pose
 from lungate.pipeline.lungs import Lungs, clean_mask
+from lungate.pipeline.tanh import tanh
 from lungate.releases.model import Input
 
 # Stored models were trained behind these steps and those of `imaging`. A change of their output needs a new version.
@@ -59,7 +60,7 @@ def normalise(wanted: Input, pixels: Array, mask: Array | None = None) -> Array:
         values = (pixels - mean) / (deviation + 1e-6)
         black = -mean / (deviation + 1e-6)
     else:
-        values = np.tanh((pixels - mean) / (2 * deviation + 1e-6))
+        values = tanh((pixels - mean) / (2 * deviation + 1e-6))
         black = -1
     if mask is not None:
         values = (values - black) * mask + black

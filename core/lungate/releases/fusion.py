@@ -27,7 +27,7 @@ def align(values: Array, labels: Sequence[str], classes: Sequence[str], target: 
     known = dict(zip(labels, values, strict=True))
     negative = negative_labels(target).intersection(labels)
     unknown = known[min(negative)] if negative else values.mean(0)
-    return np.stack([known.get(name, unknown) for name in classes])
+    return np.array([known.get(name, unknown) for name in classes])
 
 
 class Fusion(Stored):

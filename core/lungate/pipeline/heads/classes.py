@@ -47,7 +47,7 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
 def member_logits(tensors: Sequence[Tensor], classes: Sequence[str], target: str) -> Array:
     """Member x class."""
     members = having(tensors, Role.CLASS_LOGITS)
-    return np.stack([align(member.values, member.labels, classes, target) for member in members])
+    return np.array([align(member.values, member.labels, classes, target) for member in members])
 
 
 def _probabilities(head: ClassHead, fused: Array) -> dict[str, float]:
