@@ -15,7 +15,7 @@ from benchmarks.timing import measure
 from lungate.commands.options import FOLDER
 from lungate.machine import keep_freed_memory
 
-AGREEMENT = 0.02
+AGREEMENT = 0.05  # in probability. A JPEG that is decoded at a reduced size may have its border trimmed elsewhere
 
 
 @click.command(help=__doc__)
