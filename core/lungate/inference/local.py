@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -17,7 +17,7 @@ from lungate.machine import cores
 
 
 class Session:
-    """One graph on one thread. Films side by side use the cores better than one film spread over them."""
+    """One graph on one thread. Graphs side by side use the cores better than one graph spread over them."""
 
     def __init__(self, file: Path) -> None:
         onnxruntime = load_onnxruntime()
@@ -38,11 +38,10 @@ class LocalRunner:
         self._sessions, self._threads = sessions, threads
 
     def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
-        def run_all() -> list[Outputs]:
-            return [self._sessions[sha256](image) for sha256, image in calls]
-
         try:
-            return self._threads.submit(run_all).result()
+            running = [self._threads.submit(self._sessions[sha256], image) for sha256, image in calls]
+            wait(running)  # so that this thread wakes once
+            return [each.result() for each in running]
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise BackendError("ONNX Runtime failed to run a model") from error
 
