@@ -35,13 +35,13 @@ def request_id(film: object) -> str:
     return film.id if isinstance(film, Request) else ""
 
 
-def check_many(films: object) -> None:
+def check_many(films: object, method: str = "screen_many") -> None:
     """One path, file or array can be iterated too, and would be taken for many films."""
     shape: tuple[int, ...] = getattr(films, "shape", ())
     is_one_array = len(shape) == 2 or (len(shape) == 3 and shape[2] in (1, 3, 4))
     is_dataset = hasattr(films, "original_encoding")  # importing pydicom would slow down every other caller
     if isinstance(films, str | os.PathLike | bytes | bytearray | memoryview | Request) or is_one_array or is_dataset:
-        raise TypeError("screen_many takes several films: for one, call screen")
+        raise TypeError(f"{method} takes several films: for one, call screen")
 
 
 def notebook_pictures(film: object, pictures: Pictures | None) -> Pictures | None:

@@ -6,6 +6,7 @@ MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 50_000_000
 MIN_SIDE = 96
 MAX_AGE = 150
+MAX_STUDY_FILMS = 64
 MAX_SIDE = 20_000
 WORKING_MEMORY = 192 * 2**20  # what a codec may need for one image, by its header
 DECODER_MEMORY = 900 * 2**20  # the hard limit of a decoder process, for a header that lies

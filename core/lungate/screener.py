@@ -14,6 +14,7 @@ from lungate.machine import cores
 from lungate.parallel import in_order
 from lungate.results.film import Request, Result
 from lungate.results.reasons import Refusal
+from lungate.results.study import StudyResult
 
 
 class Screener:
@@ -66,6 +67,26 @@ class Screener:
             return lambda: self._answer(request)
 
         return in_order(operator.call, map(job, films), 2 * self._workers)
+
+    def screen_study(
+        self,
+        films: Iterable["FilmSource | Request"],
+        *,
+        previous: "FilmSource | Request | Result | StudyResult | None" = None,
+        age: float | None = None,
+        pictures: Pictures | None = None,
+    ) -> StudyResult:
+        """One answer for the films of a study, compared with the patient's `previous` film or result."""
+        from lungate.pipeline.studies import answer_study
+
+        check_many(films, "screen_study")
+        requests = (self._prepare(film, age, pictures) for film in films)
+        results = list(in_order(self._answer, requests, 2 * self._workers))
+        if isinstance(previous, StudyResult):
+            previous = previous.result
+        elif previous is not None and not isinstance(previous, Result):
+            previous = self.screen(previous, pictures=())
+        return answer_study(results, previous, {self.release.name: self.release}, self.release.name)
 
     def _prepare(self, film: "FilmSource | Request", age: float | None, pictures: Pictures | None) -> Request | Result:
         """A film's request, or its result if it cannot be read."""

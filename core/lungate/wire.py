@@ -33,7 +33,7 @@ class UnknownPictureKind(ValueError):
         self.id = id  # the request's
 
 
-def _known(kind: type[E], wire: Any, number: int) -> E | None:
+def known(kind: type[E], wire: Any, number: int) -> E | None:
     """The member that a wire value stands for, or None for zero and for values newer than this program."""
     name = wire.Name(number) if number in wire.values() else ""
     prefix = wire.Name(0).removesuffix("UNSPECIFIED")
@@ -49,11 +49,11 @@ def request_from_wire(message: pb.ScreenRequest) -> Request:
     """Raises `UnknownPictureKind`."""
     kinds = []
     for number in dict.fromkeys(message.pictures):
-        kind = _known(PictureKind, pb.PictureKind, number)
+        kind = known(PictureKind, pb.PictureKind, number)
         if kind is None:
             raise UnknownPictureKind(number, message.id)
         kinds.append(kind)
-    return Request(message.image, message.id, _optional(message, "age_years"), tuple(kinds))
+    return Request(message.image, message.id, optional(message, "age_years"), tuple(kinds))
 
 
 def request_to_bytes(request: Request) -> bytes:
@@ -127,12 +127,12 @@ def result_to_wire(result: Result) -> pb.ScreenResponse:
 
 
 def result_from_wire(message: pb.ScreenResponse) -> Result:
-    scores, reason = None, _known(Reason, pb.Reason, message.reason_code)
+    scores, reason = None, known(Reason, pb.Reason, message.reason_code)
     if message.outcome == pb.OUTCOME_SCREENED:
         scores = _scores_from_wire(message)
     elif reason is None:
         reason = Reason.NOT_A_CHEST if message.outcome == pb.OUTCOME_NOT_SCREENED else Reason.CORRUPT
-    pictures = {_known(PictureKind, pb.PictureKind, picture.kind): picture.png for picture in message.pictures}
+    pictures = {known(PictureKind, pb.PictureKind, picture.kind): picture.png for picture in message.pictures}
     return Result(
         release=message.release,
         scores=scores,
@@ -141,7 +141,7 @@ def result_from_wire(message: pb.ScreenResponse) -> Result:
         id=message.id,
         instance_uid=message.instance_uid,
         study_uid=message.study_uid,
-        age_years=_optional(message, "age_years"),
+        age_years=optional(message, "age_years"),
         notices=tuple(Notice(notice.code, notice.text) for notice in message.notices),
         extras=_extras_from_wire(message),
         pictures={kind: png for kind, png in pictures.items() if kind},
@@ -152,32 +152,32 @@ def _scores_from_wire(message: pb.ScreenResponse) -> Scores:
     """A proto's maps have no order, so they are sorted, as the pipeline's are."""
     findings = {}
     for name, finding in sorted(message.findings.items()):
-        decision = _known(FindingDecision, pb.FindingDecision, finding.decision) or FindingDecision.INDETERMINATE
+        decision = known(FindingDecision, pb.FindingDecision, finding.decision) or FindingDecision.INDETERMINATE
         findings[name] = Finding(finding.probability, finding.threshold, decision)
     return Scores(
-        decision=_known(Decision, pb.Decision, message.decision) or Decision.INDETERMINATE,
+        decision=known(Decision, pb.Decision, message.decision) or Decision.INDETERMINATE,
         doubts=tuple(message.doubts),
         target=message.target or None,
-        threshold=_optional(message, "threshold"),
-        prevalence=_optional(message, "prevalence"),
+        threshold=optional(message, "threshold"),
+        prevalence=optional(message, "prevalence"),
         probabilities=dict(sorted(message.probabilities.items())),
         members=tuple(Member(m.name, m.probability, dict(sorted(m.logits.items()))) for m in message.members),
         findings=findings,
         extent=_extent_from_wire(message.extent) if message.HasField("extent") else None,
         opacity_leads=message.opacity_leads,
-        anomaly_score=_optional(message, "anomaly_score"),
-        anomaly_percentile=_optional(message, "anomaly_percentile"),
+        anomaly_score=optional(message, "anomaly_score"),
+        anomaly_percentile=optional(message, "anomaly_percentile"),
         anomaly_scores=dict(sorted(message.anomaly_scores.items())),
         limits=tuple(message.limits),
     )
 
 
 def _extent_from_wire(message: pb.Extent) -> Extent:
-    grade = _known(Grade, pb.Grade, message.grade) or grade_of(message.total)
+    grade = known(Grade, pb.Grade, message.grade) or grade_of(message.total)
     return Extent(message.right, message.left, message.total, grade, {zone: message.zones[zone] for zone in ZONES})
 
 
-def _optional(message: Any, name: str) -> float | None:
+def optional(message: Any, name: str) -> float | None:
     return getattr(message, name) if message.HasField(name) else None
 
 

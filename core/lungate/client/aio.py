@@ -11,8 +11,18 @@ from contextlib import closing, suppress
 from typing import Any, Self
 
 from lungate.arguments import Pictures, check_many, notebook_pictures
-from lungate.client.base import DESCRIBE_SECONDS, SCREEN_SECONDS, BaseClient, Film, check_timeout, prepare
+from lungate.client.base import (
+    DESCRIBE_SECONDS,
+    SCREEN_SECONDS,
+    BaseClient,
+    Film,
+    PreviousFilm,
+    check_timeout,
+    prepare,
+    prepare_study,
+)
 from lungate.results.film import Result
+from lungate.results.study import StudyResult
 from lungate.v1 import screening_pb2 as pb
 
 
@@ -57,6 +67,20 @@ class AsyncClient(BaseClient):
             thread.shutdown(wait=False)
             if isinstance(films, _FromLoop):
                 films.close()
+
+    async def screen_study(
+        self,
+        films: Iterable[Film],
+        *,
+        previous: PreviousFilm = None,
+        age: float | None = None,
+        pictures: Pictures | None = None,
+        timeout: float = SCREEN_SECONDS,
+    ) -> StudyResult:
+        study = await asyncio.to_thread(prepare_study, films, previous, age, pictures)
+        call = self._stub.ScreenStudy.future(study.messages(), timeout, self._metadata)
+        await _ended(call)
+        return self._study_result(study, call.result)
 
     async def describe(self, *, timeout: float = DESCRIBE_SECONDS) -> pb.DescribeReleaseResponse:
         call = self._stub.DescribeRelease.future(pb.DescribeReleaseRequest(), timeout, self._metadata)

@@ -1,6 +1,6 @@
 """All that the two clients do, but for the waiting."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from numbers import Real
 from typing import TypeAlias
@@ -8,17 +8,20 @@ from typing import TypeAlias
 import grpc
 
 from lungate import wire
-from lungate.arguments import Pictures, make_request, request_id
+from lungate.arguments import Pictures, check_many, make_request, request_id
 from lungate.channels import Tls, is_loopback, open_channel
 from lungate.client.errors import gateway_error, unreadable_film
 from lungate.client.stream import ResultStream
+from lungate.client.study import StudyCall
 from lungate.imaging.sources import FilmSource
 from lungate.results.film import Request, Result
 from lungate.results.reasons import Refusal
+from lungate.results.study import StudyResult
 from lungate.v1 import screening_pb2 as pb
 from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
 
 Film: TypeAlias = "FilmSource | Request"
+PreviousFilm: TypeAlias = "Film | Result | StudyResult | None"
 SCREEN_SECONDS = 120
 DESCRIBE_SECONDS = 10
 
@@ -46,6 +49,16 @@ class BaseClient:
                 return result
             raise gateway_error(self.address, error) from error
 
+    def _study_result(self, study: StudyCall, response: Callable[[], pb.ScreenStudyResponse]) -> StudyResult:
+        try:
+            return study.result(response())
+        except grpc.RpcError as error:
+            if result := unreadable_film(error, ""):
+                return StudyResult(result)
+            raise gateway_error(self.address, error) from error
+        finally:
+            study.check()
+
     def _description(self, response: Callable[[], pb.DescribeReleaseResponse]) -> pb.DescribeReleaseResponse:
         try:
             return response()
@@ -63,6 +76,17 @@ def prepare(film: Film, age: float | None, pictures: Pictures | None) -> Request
         return make_request(film, age, pictures)
     except Refusal as refusal:
         return Result.refused(refusal, "", request_id(film))
+
+
+def prepare_study(
+    films: Iterable[Film], previous: PreviousFilm, age: float | None, pictures: Pictures | None
+) -> StudyCall:
+    check_many(films, "screen_study")
+    if isinstance(previous, StudyResult):
+        previous = previous.result
+    elif previous is not None and not isinstance(previous, Result):
+        previous = prepare(previous, None, ())
+    return StudyCall((prepare(film, age, pictures) for film in films), previous)
 
 
 def check_timeout(timeout: object) -> None:

@@ -7,9 +7,19 @@ from typing import Self
 
 from lungate.arguments import Pictures, check_many, notebook_pictures
 from lungate.channels import Tls
-from lungate.client.base import DESCRIBE_SECONDS, SCREEN_SECONDS, BaseClient, Film, check_timeout, prepare
+from lungate.client.base import (
+    DESCRIBE_SECONDS,
+    SCREEN_SECONDS,
+    BaseClient,
+    Film,
+    PreviousFilm,
+    check_timeout,
+    prepare,
+    prepare_study,
+)
 from lungate.errors import LungateError
 from lungate.results.film import Result
+from lungate.results.study import StudyResult
 from lungate.v1 import screening_pb2 as pb
 
 
@@ -40,6 +50,19 @@ class Client(BaseClient):
         with closing(self._stream(films, pictures, timeout)) as stream:
             while result := stream.next():
                 yield result
+
+    def screen_study(
+        self,
+        films: Iterable[Film],
+        *,
+        previous: PreviousFilm = None,
+        age: float | None = None,
+        pictures: Pictures | None = None,
+        timeout: float = SCREEN_SECONDS,
+    ) -> StudyResult:
+        """One answer for the films of a study, compared with the patient's `previous` film or result."""
+        study = prepare_study(films, previous, age, pictures)
+        return self._study_result(study, lambda: self._stub.ScreenStudy(study.messages(), timeout, self._metadata))
 
     def describe(self, *, timeout: float = DESCRIBE_SECONDS) -> pb.DescribeReleaseResponse:
         """The live release."""

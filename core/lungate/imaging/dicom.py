@@ -14,7 +14,8 @@ from pydicom.pixels import apply_color_lut, convert_color_space
 from pydicom.tag import Tag
 
 from lungate.arrays import Array
-from lungate.imaging.frame import Frame, grey, grey_of
+from lungate.imaging.acquisition import read_acquisition
+from lungate.imaging.frame import Curve, Frame, grey_of, unchanged
 from lungate.imaging.pixel_data import PIXEL_KEYWORDS, decode_pixel_data, stored_values
 from lungate.imaging.pixel_data import SYNTAXES as SYNTAXES
 from lungate.imaging.shutter import hidden_by_shutters
@@ -24,11 +25,12 @@ from lungate.limits import check_bytes, check_pixels
 from lungate.results.reasons import Reason, Refusal, cut_short
 
 _INFLATE_STEP = 2**14  # deflate expands a thousandfold at most
+_COLOURED_SHARE = 0.005  # of the pixels. A coloured letter or logo takes less.
 
 
 def read_dicom(data: bytes, enough: int) -> Frame:
     dataset = _parse(bytes(128) + data if data.startswith(b"DICM") else data)
-    tags = read_tags(dataset)
+    tags = replace(read_tags(dataset), acquisition=read_acquisition(dataset))
     try:
         _check_image(dataset)
         check_radiograph(dataset)
@@ -111,11 +113,13 @@ def _frame(dataset: Dataset, enough: int) -> Frame:
     photometric = code(dataset, "PhotometricInterpretation")
     decoded, is_ybr = decode_pixel_data(dataset, enough)
     if photometric == "PALETTECOLOR":
-        return Frame(grey_of(decoded.values, lambda band: apply_color_lut(band, dataset)), shape)
+        return Frame(_grey(decoded.values, lambda band: apply_color_lut(band, dataset)), shape)
     if is_ybr:
-        return Frame(grey_of(decoded.values, lambda band: convert_color_space(band, "YBR_FULL", "RGB")), shape)
+        return Frame(_grey(decoded.values, lambda band: convert_color_space(band, "YBR_FULL", "RGB")), shape)
+    if decoded.values.ndim == 3 and decoded.values.shape[2] >= 3:
+        return Frame(_grey(decoded.values, unchanged), shape)
     if decoded.values.ndim == 3:
-        return Frame(grey(decoded.values), shape)
+        return Frame(decoded.values[..., 0], shape)
     if photometric not in ("MONOCHROME1", "MONOCHROME2"):
         raise Refusal(Reason.CORRUPT, "Photometric Interpretation does not say whether white is high or low")
     padding: Array | None
@@ -126,6 +130,16 @@ def _frame(dataset: Dataset, enough: int) -> Frame:
         del decoded  # it may be a second copy of the image
         padding = _padding(dataset, values, exact)
     return Frame(values, shape, padding, modality_step(dataset), voi_step(dataset), photometric == "MONOCHROME1")
+
+
+def _grey(values: Array, to_rgb: Curve) -> Array:
+    """Colour in a DICOM object is a viewer's or another product's work, such as a heat map, and hides the film."""
+    step = max(1, max(values.shape[:2]) // 256)
+    sample = to_rgb(np.ascontiguousarray(values[::step, ::step]))[..., :3].astype(np.float32)
+    is_coloured = np.ptp(sample, axis=2) > sample.max() / 5  # more than a scanner's tint
+    if is_coloured.mean() > _COLOURED_SHARE:
+        raise Refusal(Reason.COLOUR_CAPTURE, "the picture is in colour, so it is a capture and not the film itself")
+    return grey_of(values, to_rgb)
 
 
 def _padding(dataset: Dataset, values: Array, exact: bool) -> Array | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lungate.arrays import Array
+from lungate.results.acquisition import Acquisition
 from lungate.results.notices import Notice
 
 SIZE = 256
@@ -24,6 +25,7 @@ class Tags:
     age_unreadable: bool = False  # Patient's Age or the birth date holds something that makes no sense
     other_part: str = ""  # Body Part Examined, if it is known to be no chest
     other_view: str = ""  # View Position, if it is known to be not frontal
+    acquisition: Acquisition = field(default_factory=Acquisition)
 
 
 @dataclass(frozen=True)

@@ -43,9 +43,9 @@ _tag = cache(Tag)  # pydicom is several times quicker to find a tag by its numbe
 def read_tags(dataset: Dataset) -> Tags:
     return replace(
         _read_ages(dataset),
-        instance_uid=_uid(dataset, "SOPInstanceUID"),
-        study_uid=_uid(dataset, "StudyInstanceUID"),
-        patient=_text(dataset, "PatientID"),
+        instance_uid=uid_value(dataset, "SOPInstanceUID"),
+        study_uid=uid_value(dataset, "StudyInstanceUID"),
+        patient=text(dataset, "PatientID"),
         sex=_one_of(dataset, "PatientSex", "M F"),
         view=_one_of(dataset, "ViewPosition", "AP PA"),
         other_part=_one_of(dataset, "BodyPartExamined", _OTHER_PARTS),
@@ -57,11 +57,13 @@ def check_radiograph(dataset: Dataset) -> None:
     """Body part and view are left to the pixels, since those tags often come from a wrong preset."""
     if modality := _one_of(dataset, "Modality", _OTHER_MODALITIES):
         raise Refusal(Reason.OTHER_MODALITY, f"the modality is {modality}, not a radiograph")
-    for_processing = _uid(dataset, "SOPClassUID") == "1.2.840.10008.5.1.4.1.1.1.1.1"
+    for_processing = uid_value(dataset, "SOPClassUID") == "1.2.840.10008.5.1.4.1.1.1.1.1"
     if for_processing or code(dataset, "PresentationIntentType") == "FORPROCESSING":
         raise Refusal(
             Reason.FOR_PROCESSING, "this is raw detector data (For Processing); send the For Presentation film"
         )
+    if "YES" in (code(dataset, "QualityControlImage"), code(dataset, "QualityControlSubject")):
+        raise Refusal(Reason.QUALITY_CONTROL, "the file is tagged as a quality-control image, not a patient's film")
 
 
 def tag_notices(tags: Tags) -> tuple[Notice, ...]:
@@ -96,7 +98,7 @@ def numbers(dataset: Dataset, keyword: str) -> list[float]:
 
 def code(dataset: Dataset, keyword: str) -> str:
     """A coded value, without the case, spaces and dashes that devices differ in."""
-    return re.sub(r"[^A-Z0-9]", "", _text(dataset, keyword).upper())
+    return re.sub(r"[^A-Z0-9]", "", text(dataset, keyword).upper())
 
 
 def _one_of(dataset: Dataset, keyword: str, known: str) -> str:
@@ -105,13 +107,13 @@ def _one_of(dataset: Dataset, keyword: str, known: str) -> str:
     return found if found in known.split() else ""
 
 
-def _text(dataset: Dataset, keyword: str) -> str:
+def text(dataset: Dataset, keyword: str) -> str:
     return str(value(dataset, keyword) or "").strip()
 
 
-def _uid(dataset: Dataset, keyword: str) -> str:
-    text = _text(dataset, keyword)
-    return text if re.fullmatch(r"[0-9.]{1,64}", text) else ""
+def uid_value(dataset: Dataset, keyword: str) -> str:
+    written = text(dataset, keyword)
+    return written if re.fullmatch(r"[0-9.]{1,64}", written) else ""
 
 
 def _read_ages(dataset: Dataset) -> Tags:
@@ -121,7 +123,7 @@ def _read_ages(dataset: Dataset) -> Tags:
     except ValueError:
         unreadable = True
     try:
-        by_dates = ages_by_dates(_text(dataset, "PatientBirthDate"), [_text(dataset, tag) for tag in _FILM_DATES])
+        by_dates = ages_by_dates(text(dataset, "PatientBirthDate"), [text(dataset, tag) for tag in _FILM_DATES])
     except ValueError:
         unreadable = True
     if stated is None:
@@ -135,10 +137,10 @@ def _read_ages(dataset: Dataset) -> Tags:
 
 def _age_text(dataset: Dataset) -> str:
     """pydicom reads an age as Latin-1, whatever the file's character set, since DICOM allows only ASCII there."""
-    text = _text(dataset, "PatientAge")
-    if text.isascii():
-        return text
-    written = text.encode("latin-1")
+    age = text(dataset, "PatientAge")
+    if age.isascii():
+        return age
+    written = age.encode("latin-1")
     try:
         return written.decode()
     except UnicodeDecodeError:

@@ -48,7 +48,7 @@ class Pipeline:
             result = Result.refused(refusal, self.release.name)
         else:
             with observer.stage("answer"):
-                result = self.answer(image, lungs, tensors, request)
+                result = replace(self.answer(image, lungs, tensors, request), acquisition=image.tags.acquisition)
         return replace(result, id=request.id, instance_uid=image.tags.instance_uid, study_uid=image.tags.study_uid)
 
     def answer(self, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor], request: Request) -> Result:

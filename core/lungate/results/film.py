@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, Self
 
 from lungate.results import notebook, wording
+from lungate.results.acquisition import Acquisition
 from lungate.results.extent import Extent
 from lungate.results.notices import Notice
 from lungate.results.reasons import Outcome, Reason, Refusal
@@ -41,6 +42,7 @@ class Result:
     notices: tuple[Notice, ...] = ()
     extras: dict[str, Any] = field(default_factory=dict)  # answers with no field in `Scores`, by their proto names
     pictures: dict[PictureKind, bytes] = field(default_factory=dict, repr=False)  # PNG files
+    acquisition: Acquisition = field(default_factory=Acquisition, repr=False, compare=False)  # to choose among films
 
     @classmethod
     def refused(cls, refusal: Refusal, release: str, id: str = "") -> Self:

@@ -29,6 +29,8 @@ class Reason(StrEnum):
     BLANK = "blank"
     NOT_A_CHEST = "not_a_chest"
     NO_LUNGS = "no_lungs"
+    QUALITY_CONTROL = "quality_control"
+    COLOUR_CAPTURE = "colour_capture"
 
     @property
     def outcome(self) -> Outcome:

@@ -103,6 +103,116 @@ GRADE_MODERATE: Grade.ValueType  # 3
 GRADE_SEVERE: Grade.ValueType  # 4
 Global___Grade: _TypeAlias = Grade  # noqa: Y015
 
+class _Choice:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ChoiceEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Choice.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CHOICE_UNSPECIFIED: _Choice.ValueType  # 0
+    CHOICE_ONLY_FILM: _Choice.ValueType  # 1
+    """No other film could be screened."""
+    CHOICE_ORIGINAL: _Choice.ValueType  # 2
+    """The others that could are derived copies."""
+    CHOICE_LATEST: _Choice.ValueType  # 3
+    """It is the latest of several exposures."""
+    CHOICE_FIRST_COPY: _Choice.ValueType  # 4
+    """It is the first of several processed forms of one exposure."""
+    CHOICE_NONE_SCREENED: _Choice.ValueType  # 5
+
+class Choice(_Choice, metaclass=_ChoiceEnumTypeWrapper): ...
+
+CHOICE_UNSPECIFIED: Choice.ValueType  # 0
+CHOICE_ONLY_FILM: Choice.ValueType  # 1
+"""No other film could be screened."""
+CHOICE_ORIGINAL: Choice.ValueType  # 2
+"""The others that could are derived copies."""
+CHOICE_LATEST: Choice.ValueType  # 3
+"""It is the latest of several exposures."""
+CHOICE_FIRST_COPY: Choice.ValueType  # 4
+"""It is the first of several processed forms of one exposure."""
+CHOICE_NONE_SCREENED: Choice.ValueType  # 5
+Global___Choice: _TypeAlias = Choice  # noqa: Y015
+
+class _Omission:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _OmissionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Omission.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    OMISSION_UNSPECIFIED: _Omission.ValueType  # 0
+    OMISSION_NOT_SCREENED: _Omission.ValueType  # 1
+    OMISSION_DERIVED: _Omission.ValueType  # 2
+    OMISSION_REPEATED: _Omission.ValueType  # 3
+    """A later exposure takes its place."""
+
+class Omission(_Omission, metaclass=_OmissionEnumTypeWrapper): ...
+
+OMISSION_UNSPECIFIED: Omission.ValueType  # 0
+OMISSION_NOT_SCREENED: Omission.ValueType  # 1
+OMISSION_DERIVED: Omission.ValueType  # 2
+OMISSION_REPEATED: Omission.ValueType  # 3
+"""A later exposure takes its place."""
+Global___Omission: _TypeAlias = Omission  # noqa: Y015
+
+class _Direction:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _DirectionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Direction.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    DIRECTION_UNSPECIFIED: _Direction.ValueType  # 0
+    DIRECTION_BETTER: _Direction.ValueType  # 1
+    DIRECTION_WORSE: _Direction.ValueType  # 2
+    DIRECTION_UNCHANGED: _Direction.ValueType  # 3
+    """The difference is under the noise."""
+
+class Direction(_Direction, metaclass=_DirectionEnumTypeWrapper): ...
+
+DIRECTION_UNSPECIFIED: Direction.ValueType  # 0
+DIRECTION_BETTER: Direction.ValueType  # 1
+DIRECTION_WORSE: Direction.ValueType  # 2
+DIRECTION_UNCHANGED: Direction.ValueType  # 3
+"""The difference is under the noise."""
+Global___Direction: _TypeAlias = Direction  # noqa: Y015
+
+class _NotCompared:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _NotComparedEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NotCompared.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    NOT_COMPARED_UNSPECIFIED: _NotCompared.ValueType  # 0
+    NOT_COMPARED_NOT_SCREENED: _NotCompared.ValueType  # 1
+    NOT_COMPARED_PREVIOUS_NOT_SCREENED: _NotCompared.ValueType  # 2
+    NOT_COMPARED_NO_EXTENT: _NotCompared.ValueType  # 3
+    """The release does not measure the extent."""
+    NOT_COMPARED_NO_NOISE: _NotCompared.ValueType  # 4
+    """The release has no measure of how far the extent varies by chance."""
+    NOT_COMPARED_OTHER_RELEASE: _NotCompared.ValueType  # 5
+    """Two releases gave the two results."""
+    NOT_COMPARED_INDETERMINATE: _NotCompared.ValueType  # 6
+    NOT_COMPARED_PREVIOUS_INDETERMINATE: _NotCompared.ValueType  # 7
+    NOT_COMPARED_PREVIOUS_IS_LATER: _NotCompared.ValueType  # 8
+    """By their tags, the previous film was taken after this one."""
+
+class NotCompared(_NotCompared, metaclass=_NotComparedEnumTypeWrapper): ...
+
+NOT_COMPARED_UNSPECIFIED: NotCompared.ValueType  # 0
+NOT_COMPARED_NOT_SCREENED: NotCompared.ValueType  # 1
+NOT_COMPARED_PREVIOUS_NOT_SCREENED: NotCompared.ValueType  # 2
+NOT_COMPARED_NO_EXTENT: NotCompared.ValueType  # 3
+"""The release does not measure the extent."""
+NOT_COMPARED_NO_NOISE: NotCompared.ValueType  # 4
+"""The release has no measure of how far the extent varies by chance."""
+NOT_COMPARED_OTHER_RELEASE: NotCompared.ValueType  # 5
+"""Two releases gave the two results."""
+NOT_COMPARED_INDETERMINATE: NotCompared.ValueType  # 6
+NOT_COMPARED_PREVIOUS_INDETERMINATE: NotCompared.ValueType  # 7
+NOT_COMPARED_PREVIOUS_IS_LATER: NotCompared.ValueType  # 8
+"""By their tags, the previous film was taken after this one."""
+Global___NotCompared: _TypeAlias = NotCompared  # noqa: Y015
+
 class _PictureKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -162,6 +272,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_BLANK: _Reason.ValueType  # 27
     REASON_NOT_A_CHEST: _Reason.ValueType  # 28
     REASON_NO_LUNGS: _Reason.ValueType  # 29
+    REASON_QUALITY_CONTROL: _Reason.ValueType  # 40
+    REASON_COLOUR_CAPTURE: _Reason.ValueType  # 41
 
 class Reason(_Reason, metaclass=_ReasonEnumTypeWrapper): ...
 
@@ -185,6 +297,8 @@ REASON_TOO_SMALL: Reason.ValueType  # 26
 REASON_BLANK: Reason.ValueType  # 27
 REASON_NOT_A_CHEST: Reason.ValueType  # 28
 REASON_NO_LUNGS: Reason.ValueType  # 29
+REASON_QUALITY_CONTROL: Reason.ValueType  # 40
+REASON_COLOUR_CAPTURE: Reason.ValueType  # 41
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
 
 @_typing.final
@@ -675,6 +789,189 @@ class ScreenStreamResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___ScreenStreamResponse: _TypeAlias = ScreenStreamResponse  # noqa: Y015
+
+@_typing.final
+class ScreenStudyRequest(_message.Message):
+    """Send one for each film, and at most one for what to compare with, in any order."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FILM_FIELD_NUMBER: _builtins.int
+    PREVIOUS_FILM_FIELD_NUMBER: _builtins.int
+    PREVIOUS_RESULT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def film(self) -> Global___ScreenRequest:
+        """A film of the study. Only the pictures of the film that is used come back."""
+
+    @_builtins.property
+    def previous_film(self) -> Global___ScreenRequest:
+        """A film of the same patient's previous study."""
+
+    @_builtins.property
+    def previous_result(self) -> Global___ScreenResponse:
+        """Or that study's result, as a gateway gave it. Its pictures are not needed."""
+
+    def __init__(
+        self,
+        *,
+        film: Global___ScreenRequest | None = ...,
+        previous_film: Global___ScreenRequest | None = ...,
+        previous_result: Global___ScreenResponse | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["film", b"film", "part", b"part", "previous_film", b"previous_film", "previous_result", b"previous_result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["film", b"film", "part", b"part", "previous_film", b"previous_film", "previous_result", b"previous_result"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_part: _TypeAlias = _typing.Literal["film", "previous_film", "previous_result"]  # noqa: Y015
+    _WhichOneofArgType_part: _TypeAlias = _typing.Literal["part", b"part"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_part) -> _WhichOneofReturnType_part | None: ...
+
+Global___ScreenStudyRequest: _TypeAlias = ScreenStudyRequest  # noqa: Y015
+
+@_typing.final
+class ScreenStudyResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SUMMARY_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    INDEX_FIELD_NUMBER: _builtins.int
+    CHOICE_FIELD_NUMBER: _builtins.int
+    CHOICE_TEXT_FIELD_NUMBER: _builtins.int
+    PASSED_OVER_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
+    summary: _builtins.str
+    """For a person: what the film shows, and then how that has changed."""
+    index: _builtins.int
+    """That film's place among the study's films as they were sent, from 0."""
+    choice: Global___Choice.ValueType
+    """Why that film, as a code and in a user's words."""
+    choice_text: _builtins.str
+    request_id: _builtins.str
+    """The same as the trailer `lungate-request-id`."""
+    @_builtins.property
+    def result(self) -> Global___ScreenResponse:
+        """Of the film that was used. If none could be screened, it is the most telling refusal."""
+
+    @_builtins.property
+    def passed_over(self) -> _containers.RepeatedCompositeFieldContainer[Global___PassedOver]:
+        """Every other film of the study."""
+
+    @_builtins.property
+    def change(self) -> Global___Change:
+        """Set if a previous film or result was given."""
+
+    def __init__(
+        self,
+        *,
+        summary: _builtins.str = ...,
+        result: Global___ScreenResponse | None = ...,
+        index: _builtins.int = ...,
+        choice: Global___Choice.ValueType = ...,
+        choice_text: _builtins.str = ...,
+        passed_over: _abc.Iterable[Global___PassedOver] | None = ...,
+        change: Global___Change | None = ...,
+        request_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "result", b"result"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "choice", b"choice", "choice_text", b"choice_text", "index", b"index", "passed_over", b"passed_over", "request_id", b"request_id", "result", b"result", "summary", b"summary"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ScreenStudyResponse: _TypeAlias = ScreenStudyResponse  # noqa: Y015
+
+@_typing.final
+class PassedOver(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INDEX_FIELD_NUMBER: _builtins.int
+    OMISSION_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    ID_FIELD_NUMBER: _builtins.int
+    INSTANCE_UID_FIELD_NUMBER: _builtins.int
+    index: _builtins.int
+    omission: Global___Omission.ValueType
+    reason: _builtins.str
+    """In a user's words."""
+    reason_code: Global___Reason.ValueType
+    """With OMISSION_NOT_SCREENED."""
+    id: _builtins.str
+    instance_uid: _builtins.str
+    def __init__(
+        self,
+        *,
+        index: _builtins.int = ...,
+        omission: Global___Omission.ValueType = ...,
+        reason: _builtins.str = ...,
+        reason_code: Global___Reason.ValueType = ...,
+        id: _builtins.str = ...,
+        instance_uid: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["id", b"id", "index", b"index", "instance_uid", b"instance_uid", "omission", b"omission", "reason", b"reason", "reason_code", b"reason_code"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PassedOver: _TypeAlias = PassedOver  # noqa: Y015
+
+@_typing.final
+class Change(_message.Message):
+    """How the extent of lung opacity compares with the previous study's. It has either a direction and
+    the numbers behind it, or a reason code.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DIRECTION_FIELD_NUMBER: _builtins.int
+    REASON_CODE_FIELD_NUMBER: _builtins.int
+    PREVIOUS_TOTAL_FIELD_NUMBER: _builtins.int
+    DIFFERENCE_FIELD_NUMBER: _builtins.int
+    NOISE_FIELD_NUMBER: _builtins.int
+    PREVIOUS_STUDY_UID_FIELD_NUMBER: _builtins.int
+    TEXT_FIELD_NUMBER: _builtins.int
+    direction: Global___Direction.ValueType
+    reason_code: Global___NotCompared.ValueType
+    previous_total: _builtins.float
+    """The previous total extent, from 0 to 8."""
+    difference: _builtins.float
+    """This total less that one."""
+    noise: _builtins.float
+    """The least difference that counts as a change, as it was measured for the release."""
+    previous_study_uid: _builtins.str
+    text: _builtins.str
+    """One plain sentence for a person."""
+    def __init__(
+        self,
+        *,
+        direction: Global___Direction.ValueType = ...,
+        reason_code: Global___NotCompared.ValueType = ...,
+        previous_total: _builtins.float | None = ...,
+        difference: _builtins.float | None = ...,
+        noise: _builtins.float | None = ...,
+        previous_study_uid: _builtins.str = ...,
+        text: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_difference", b"_difference", "_noise", b"_noise", "_previous_total", b"_previous_total", "difference", b"difference", "noise", b"noise", "previous_total", b"previous_total"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_difference", b"_difference", "_noise", b"_noise", "_previous_total", b"_previous_total", "difference", b"difference", "direction", b"direction", "noise", b"noise", "previous_study_uid", b"previous_study_uid", "previous_total", b"previous_total", "reason_code", b"reason_code", "text", b"text"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__difference: _TypeAlias = _typing.Literal["difference"]  # noqa: Y015
+    _WhichOneofArgType__difference: _TypeAlias = _typing.Literal["_difference", b"_difference"]  # noqa: Y015
+    _WhichOneofReturnType__noise: _TypeAlias = _typing.Literal["noise"]  # noqa: Y015
+    _WhichOneofArgType__noise: _TypeAlias = _typing.Literal["_noise", b"_noise"]  # noqa: Y015
+    _WhichOneofReturnType__previous_total: _TypeAlias = _typing.Literal["previous_total"]  # noqa: Y015
+    _WhichOneofArgType__previous_total: _TypeAlias = _typing.Literal["_previous_total", b"_previous_total"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__difference) -> _WhichOneofReturnType__difference | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__noise) -> _WhichOneofReturnType__noise | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__previous_total) -> _WhichOneofReturnType__previous_total | None: ...
+
+Global___Change: _TypeAlias = Change  # noqa: Y015
 
 @_typing.final
 class DescribeReleaseRequest(_message.Message):

@@ -61,8 +61,8 @@ class ScreeningServiceStub:
     it before the gateway sees it, as in the table's second row. If you ask for pictures, raise your
     own limit on received messages, which is usually 4 MiB.
 
-    REQUEST ID. The trailer `lungate-request-id` names a Screen or ScreenStream call in the gateway's
-    log, whether it succeeds or fails. Quote it when you report a fault. The films of a stream are
+    REQUEST ID. The trailer `lungate-request-id` names a screening call in the gateway's log, whether
+    it succeeds or fails. Quote it when you report a fault. The films of a stream or a study are
     logged as ID-1, ID-2 and so on. A call has no id if it was not authenticated, or if its status
     came from gRPC and not from the gateway.
     """
@@ -82,6 +82,11 @@ class ScreeningServiceStub:
                 '/lungate.v1.ScreeningService/ScreenStream',
                 request_serializer=lungate_dot_v1_dot_screening__pb2.ScreenStreamRequest.SerializeToString,
                 response_deserializer=lungate_dot_v1_dot_screening__pb2.ScreenStreamResponse.FromString,
+                _registered_method=True)
+        self.ScreenStudy = channel.stream_unary(
+                '/lungate.v1.ScreeningService/ScreenStudy',
+                request_serializer=lungate_dot_v1_dot_screening__pb2.ScreenStudyRequest.SerializeToString,
+                response_deserializer=lungate_dot_v1_dot_screening__pb2.ScreenStudyResponse.FromString,
                 _registered_method=True)
         self.DescribeRelease = channel.unary_unary(
                 '/lungate.v1.ScreeningService/DescribeRelease',
@@ -126,8 +131,8 @@ class ScreeningServiceServicer:
     it before the gateway sees it, as in the table's second row. If you ask for pictures, raise your
     own limit on received messages, which is usually 4 MiB.
 
-    REQUEST ID. The trailer `lungate-request-id` names a Screen or ScreenStream call in the gateway's
-    log, whether it succeeds or fails. Quote it when you report a fault. The films of a stream are
+    REQUEST ID. The trailer `lungate-request-id` names a screening call in the gateway's log, whether
+    it succeeds or fails. Quote it when you report a fault. The films of a stream or a study are
     logged as ID-1, ID-2 and so on. A call has no id if it was not authenticated, or if its status
     came from gRPC and not from the gateway.
     """
@@ -145,6 +150,15 @@ class ScreeningServiceServicer:
         """Many films, answered in order. An unreadable file is that item's OUTCOME_ERROR. A fast sender is
         slowed, not refused. When all streams are taken, one that has no film in work may be ended as
         `overloaded` to let another in. After any failure, send again from the first film with no result.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ScreenStudy(self, request_iterator, context):
+        """The films of one study, at most 64, and one answer. A film that is unreadable or no frontal chest film
+        is passed over. No film, too many, films of several studies, an impossible age or an unknown picture
+        kind is INVALID_ARGUMENT, with REASON_BAD_REQUEST. It counts towards the gateway's limit on streams.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -169,6 +183,11 @@ def add_ScreeningServiceServicer_to_server(servicer, server):
                     servicer.ScreenStream,
                     request_deserializer=lungate_dot_v1_dot_screening__pb2.ScreenStreamRequest.FromString,
                     response_serializer=lungate_dot_v1_dot_screening__pb2.ScreenStreamResponse.SerializeToString,
+            ),
+            'ScreenStudy': grpc.stream_unary_rpc_method_handler(
+                    servicer.ScreenStudy,
+                    request_deserializer=lungate_dot_v1_dot_screening__pb2.ScreenStudyRequest.FromString,
+                    response_serializer=lungate_dot_v1_dot_screening__pb2.ScreenStudyResponse.SerializeToString,
             ),
             'DescribeRelease': grpc.unary_unary_rpc_method_handler(
                     servicer.DescribeRelease,
@@ -219,8 +238,8 @@ class ScreeningService:
     it before the gateway sees it, as in the table's second row. If you ask for pictures, raise your
     own limit on received messages, which is usually 4 MiB.
 
-    REQUEST ID. The trailer `lungate-request-id` names a Screen or ScreenStream call in the gateway's
-    log, whether it succeeds or fails. Quote it when you report a fault. The films of a stream are
+    REQUEST ID. The trailer `lungate-request-id` names a screening call in the gateway's log, whether
+    it succeeds or fails. Quote it when you report a fault. The films of a stream or a study are
     logged as ID-1, ID-2 and so on. A call has no id if it was not authenticated, or if its status
     came from gRPC and not from the gateway.
     """
@@ -269,6 +288,33 @@ class ScreeningService:
             '/lungate.v1.ScreeningService/ScreenStream',
             lungate_dot_v1_dot_screening__pb2.ScreenStreamRequest.SerializeToString,
             lungate_dot_v1_dot_screening__pb2.ScreenStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ScreenStudy(request_iterator,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.stream_unary(
+            request_iterator,
+            target,
+            '/lungate.v1.ScreeningService/ScreenStudy',
+            lungate_dot_v1_dot_screening__pb2.ScreenStudyRequest.SerializeToString,
+            lungate_dot_v1_dot_screening__pb2.ScreenStudyResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError
 
-from lungate import wire
-from lungate.results.film import Request, Result
-from lungate.results.reasons import Outcome
+from lungate import study_wire, wire
+from lungate.results.film import Result
+from lungate.results.reasons import Outcome, Reason
 from lungate.v1 import screening_pb2 as pb
 from lungate_gateway.grpc.auth import identify
 from lungate_gateway.grpc.describe import describe
 from lungate_gateway.grpc.status import abort_unreadable, errors_as_status
 from lungate_gateway.service.auth import Tokens
 from lungate_gateway.service.handler import BadRequest, Call, Handler
+from lungate_gateway.service.studies import screen_study
+
+T = TypeVar("T")
 
 
 class Servicer:
@@ -28,6 +31,9 @@ class Servicer:
             "Screen": grpc.stream_unary_rpc_method_handler(self._screen, None, pb.ScreenResponse.SerializeToString),
             "ScreenStream": grpc.stream_stream_rpc_method_handler(
                 self._screen_stream, None, pb.ScreenStreamResponse.SerializeToString
+            ),
+            "ScreenStudy": grpc.stream_unary_rpc_method_handler(
+                self._screen_study, None, pb.ScreenStudyResponse.SerializeToString
             ),
             "DescribeRelease": grpc.unary_unary_rpc_method_handler(
                 self._describe_release, None, pb.DescribeReleaseResponse.SerializeToString
@@ -51,6 +57,14 @@ class Servicer:
         async with errors_as_status(context):
             await self._handler.screen_stream(self._call(context), receive, send)
 
+    async def _screen_study(self, _: Any, context: Any) -> pb.ScreenStudyResponse:
+        receive = partial(_receive, context, study_wire.part_from_bytes)
+        async with errors_as_status(context):
+            study = await screen_study(self._handler, self._call(context), receive)
+        if study.result.reason_code is Reason.BAD_REQUEST:
+            await abort_unreadable(context, study.result)
+        return study_wire.study_to_wire(study)
+
     async def _describe_release(self, _: Any, context: Any) -> pb.DescribeReleaseResponse:
         async with errors_as_status(context):
             release = self._handler.live_release()
@@ -62,7 +76,7 @@ class Servicer:
         return call
 
 
-async def _receive(context: Any, parse: Callable[[bytes], Request]) -> Request | BadRequest | None:
+async def _receive(context: Any, parse: Callable[[bytes], T]) -> T | BadRequest | None:
     message = await context.read()
     if message is grpc.aio.EOF:
         return None

@@ -65,6 +65,10 @@ class Handler:
     def live_release(self) -> Release:
         return self._rollout.routing.live.release
 
+    def releases(self) -> dict[str, Release]:
+        """All that serve now, by name."""
+        return {release.name: release for release in self._rollout.routing.releases.values()}
+
     async def screen(self, call: Call, receive: Receive) -> Result:
         """One film. It is read only when there is room for it."""
         with self._job(call, call.request_id) as job:
