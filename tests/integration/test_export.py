@@ -108,7 +108,7 @@ def test_a_whole_film_classifier_joins_a_release_and_reads_the_film_at_its_own_s
     with Service("serve", "--repository", site.root) as service, Client(service.address) as client:
         result = client.screen(Request(file, pictures=tuple(PictureKind)))
     assert [member.name for member in result.scores.members] == ["resnet18", "model_a"]
-    assert result.pictures.keys() == set(PictureKind)
+    assert result.pictures.keys() == set(PictureKind) - {PictureKind.OPACITY_MASK}
     model, record = checkpoint.load(run)
     image = normalise(record.recipe.model.input, decode(file, sizes=[(320, 320)]).resized[320, 320])
     expected = model(torch.from_numpy(image[None]))[0][0].tolist()

@@ -204,6 +204,17 @@ def test_the_overlay_is_upright_and_outlines_the_opacity_without_covering_it(tur
     assert (picture[270:380, 80:200] == 51).all()
 
 
+def test_the_mask_of_the_opacity_lies_as_the_film_was_sent():
+    def mask(turns):
+        lungs = replace(LUNGS, pose=Pose(turns))
+        image, found = GreyImage(lungs.pixels, (512, 512), (0, 0, 1, 1)), tensors([2, 0], lungs=lungs)
+        (png,) = draw([PictureKind.OPACITY_MASK], RELEASE, image, lungs, found, score(RELEASE, found).scores).values()
+        return cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)
+
+    assert mask(0)[270:380, 80:200].all() and not mask(0)[:, 256:].any()
+    assert np.array_equal(mask(1), np.rot90(mask(0)))
+
+
 def test_a_film_in_doubt_has_no_opacity_outlined():
     picture = overlay(notices=[wording.notice(NoticeCode.AGE_UNREADABLE)])
     assert (picture[..., 2] - picture[..., 0]).max() < 150

@@ -35,6 +35,7 @@ _CALLS_AT_ONCE = 8  # to a gateway
     "--overlays", type=FOLDER, help="Write each film with its lungs outlined and its heat map or opacity here."
 )
 @click.option("--activations", type=FOLDER, help="Write each class activation map or opacity map here.")
+@click.option("--opacity-masks", type=FOLDER, help="Write each mask of the outlined opacity here.")
 @click.option("--residuals", type=FOLDER, help="Write each RANDGAN residual map here.")
 @click.option(
     "--age", type=click.FloatRange(0, 150), help="The patient's age in years, for files that do not state it."

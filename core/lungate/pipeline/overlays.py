@@ -39,6 +39,8 @@ def draw(
         heat = None if activation is None else whole(activation)
     if PictureKind.MASK in kinds:
         pictures[PictureKind.MASK] = png(whole(lungs.mask) > 0.5)
+    if PictureKind.OPACITY_MASK in kinds and scores.extent:
+        pictures[PictureKind.OPACITY_MASK] = png(whole(_firm_opacity(lungs, tensors, scores)) > 0.5)
     if PictureKind.ACTIVATION in kinds and heat is not None:
         pictures[PictureKind.ACTIVATION] = png(heat)
     if PictureKind.RESIDUAL in kinds and (residual := residual_map(lungs, tensors)) is not None:

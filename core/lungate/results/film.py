@@ -17,6 +17,7 @@ class PictureKind(StrEnum):
     ACTIVATION = "activation"
     RESIDUAL = "residual"
     OVERLAY = "overlay"
+    OPACITY_MASK = "opacity_mask"
 
 
 @dataclass(frozen=True)

@@ -230,6 +230,8 @@ class _PictureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PictureKi
     """The film with the lung outline and the activation map, in colour. With `extent`, it is set upright,
     and has the opacity outlined in place of the map.
     """
+    PICTURE_KIND_OPACITY_MASK: _PictureKind.ValueType  # 5
+    """White where the overlay outlines opacity, over the film as it was sent. It comes only with `extent`."""
 
 class PictureKind(_PictureKind, metaclass=_PictureKindEnumTypeWrapper): ...
 
@@ -244,6 +246,8 @@ PICTURE_KIND_OVERLAY: PictureKind.ValueType  # 4
 """The film with the lung outline and the activation map, in colour. With `extent`, it is set upright,
 and has the opacity outlined in place of the map.
 """
+PICTURE_KIND_OPACITY_MASK: PictureKind.ValueType  # 5
+"""White where the overlay outlines opacity, over the film as it was sent. It comes only with `extent`."""
 Global___PictureKind: _TypeAlias = PictureKind  # noqa: Y015
 
 class _Reason:
