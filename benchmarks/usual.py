@@ -34,7 +34,7 @@ class Usual(litserve.LitAPI):
             torch.set_num_threads(1)  # there is a worker for each core
         repository, release = locate(None, None)
         sessions = {model.sha256: engine(repository.model_file(model)) for model in release.models}
-        runner = SimpleNamespace(run=lambda calls, _: [sessions[sha256](image) for sha256, image in calls])
+        runner = SimpleNamespace(run=lambda calls, _: [sessions[call.sha256](call.image) for call in calls])
         self.pipeline = Pipeline(release, runner)
 
     def decode_request(self, request: HttpRequest):

@@ -11,6 +11,7 @@ import pytest
 from lungate.client import Client
 from lungate.errors import BackendError
 from lungate.inference import selfcheck
+from lungate.inference.backend import Call
 from lungate.inference.triton import TritonBackend
 from lungate.releases.repository import Repository, starter
 from tests.kit import triton
@@ -58,7 +59,7 @@ def add_version(models, graph, request):
 
 
 def runs(runner, graph):
-    return bool(runner.run([(graph.sha256, selfcheck.phantom(graph.input_shape))], {}))
+    return bool(runner.run([Call(graph.sha256, selfcheck.phantom(graph.input_shape), graph.self_check)], {}))
 
 
 def test_one_late_answer_costs_one_film(server, graph):

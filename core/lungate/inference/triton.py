@@ -1,4 +1,4 @@
-"""One or more Triton servers over gRPC. A film that fails on one is tried on the next."""
+"""One or more Triton servers over gRPC. A batch that fails on one is tried on the next."""
 
 import itertools
 import logging
@@ -29,11 +29,14 @@ class TritonRunner:
         self._replicas: list[Replica] = []  # replaced whole, never changed, so threads need no lock
         self._turn = itertools.count()
 
+    @property
+    def wants_batches(self) -> bool:
+        return any(replica.wants_batches for replica in self._replicas if replica.ready)
+
     def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
-        requests = [(self.graphs[sha256], image) for sha256, image in calls]
         for replica in self._in_turn():
             try:
-                return replica.server.infer(requests, headers)
+                return replica.run(calls, headers)
             except (grpc.RpcError, BackendError) as error:
                 log.warning("Triton at %s failed: %s", replica.server.address, cause(error))
                 replica.suspect = True

@@ -2,15 +2,16 @@
 
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 
 import grpc
 
 from lungate.errors import BackendError, LungateError, ReleaseError
 from lungate.inference import selfcheck
-from lungate.inference.backend import Graph
+from lungate.inference.backend import Call, Graph, Outputs
 from lungate.inference.background import in_background
+from lungate.inference.batches import make_batches, split_outputs
 from lungate.inference.triton_server import FAILURE_THRESHOLD, LoadError, TritonServer, cause
 
 log = logging.getLogger(__name__)
@@ -28,10 +29,18 @@ class Replica:
         self.ready = False  # it passed the self-checks, and has not been found down since
         self.suspect = False  # its last call failed, so it gets films only when no other server takes them
         self.problem: LungateError | None = None
-        self._graphs, self._versions_in_use = graphs, versions_in_use
+        self.wants_batches = False
+        self._graphs = {graph.sha256: graph for graph in graphs}
+        self._versions_in_use = versions_in_use
+        self._batch_sizes: dict[str, Sequence[int]] = {}  # by checksum
         self._failures = 0
         self._retry_at = 0.0
         self._checking: Future[None] | None = None
+
+    def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
+        batches = make_batches(calls, self._batch_sizes)
+        requests = [(self._graphs[batch.sha256], batch) for batch in batches]
+        return split_outputs(batches, self.server.infer(requests, headers))
 
     def check(self) -> Future[None]:
         """Start a check, unless one is under way or must wait."""
@@ -60,15 +69,28 @@ class Replica:
 
     def _prepare(self) -> None:
         """Load what is missing. After any doubt, prove that the server's graphs are the release's."""
-        for graph in self._graphs:
+        for graph in self._graphs.values():
             if not self.server.has(graph):
                 self.ready = False
                 self.server.load(graph, self._versions_in_use(graph.name))
         if self.suspect or not self.ready:
-            for graph in self._graphs:
-                (outputs,) = self.server.infer([(graph, selfcheck.phantom(graph.input_shape))], {})
+            self._read_batch_sizes()
+            for graph in self._graphs.values():
+                (outputs,) = self.run([Call(graph.sha256, selfcheck.phantom(graph.input_shape), graph.self_check)], {})
                 selfcheck.check(graph, outputs)
             self.ready, self.suspect = True, False
+
+    def _read_batch_sizes(self) -> None:
+        """A model whose config warms up batches gets only those sizes. Any other takes every size up to its limit."""
+        wants_batches = False
+        for sha256, graph in self._graphs.items():
+            config = self.server.config(graph.name)
+            warmed = [warm_up.batch_size for warm_up in config.model_warmup]
+            if max(warmed, default=1) > 1:
+                self._batch_sizes[sha256], wants_batches = warmed, True
+            else:
+                self._batch_sizes[sha256] = range(1, max(1, config.max_batch_size) + 1)
+        self.wants_batches = wants_batches
 
     def _take_out(self, error: Exception) -> None:
         self.ready = False

@@ -13,7 +13,8 @@ from tritonclient.grpc import model_config_pb2, service_pb2, service_pb2_grpc
 from lungate.arrays import Array
 from lungate.channels import Tls, open_channel
 from lungate.errors import BackendError
-from lungate.inference.backend import INPUT, Graph, Outputs
+from lungate.inference.backend import INPUT, Graph
+from lungate.inference.batches import Batch
 
 LOAD_HEADER = "triton-grpc-protocol-lungate-load"  # for --grpc-restricted-protocol=model-repository:lungate-load=KEY
 INFER_SECONDS = 10
@@ -34,10 +35,11 @@ class TritonServer:
         self._stub = service_pb2_grpc.GRPCInferenceServiceStub(open_channel(address, tls, server_name=host))
         self._load_headers = [(LOAD_HEADER, load_key)] if load_key else []
 
-    def infer(self, calls: Sequence[tuple[Graph, Array]], headers: Mapping[str, str]) -> list[Outputs]:
-        pending = [self._stub.ModelInfer.future(_request(*call), INFER_SECONDS, [*headers.items()]) for call in calls]
+    def infer(self, runs: Sequence[tuple[Graph, Batch]], headers: Mapping[str, str]) -> list[dict[str, Array]]:
+        """All are sent at once, so that they take one round trip."""
+        pending = [self._stub.ModelInfer.future(_request(*run), INFER_SECONDS, [*headers.items()]) for run in runs]
         try:
-            return [_outputs(future.result()) for future in pending]
+            return [_outputs(future.result(), batch) for future, (_, batch) in zip(pending, runs, strict=True)]
         except ValueError as error:
             raise BackendError("its outputs do not have the shapes that it states") from error
         finally:
@@ -53,6 +55,10 @@ class TritonServer:
                 return False
             raise
 
+    def config(self, name: str) -> Any:
+        """Of a model that is loaded."""
+        return self._stub.ModelConfig(service_pb2.ModelConfigRequest(name=name), PROBE_SECONDS).config
+
     def load(self, graph: Graph, in_use: Collection[int]) -> None:
         """Load a version of a model beside those that are loaded. `in_use` are the versions that this gateway needs.
 
@@ -64,7 +70,7 @@ class TritonServer:
         if self.has(graph):
             return
         loaded = self._loaded_versions(graph.name)  # they stay: other gateways and draining films may need them
-        config = self._config_in_use(graph.name) if loaded else _config_on_disk(graph)
+        config = self.config(graph.name) if loaded else _config_on_disk(graph)
         versions = {*loaded, graph.version}
         try:
             self._request_load(graph.name, _with_versions(config, versions))
@@ -113,9 +119,6 @@ class TritonServer:
             raise
         return set(map(int, metadata.versions))
 
-    def _config_in_use(self, name: str) -> Any:
-        return self._stub.ModelConfig(service_pb2.ModelConfigRequest(name=name), PROBE_SECONDS).config
-
 
 def cause(error: Exception) -> str:
     if isinstance(error, grpc.RpcError):
@@ -137,13 +140,15 @@ def _with_versions(config: Any, versions: Collection[int]) -> str:
     return json_format.MessageToJson(config, preserving_proto_field_name=True)
 
 
-def _request(graph: Graph, image: Array) -> Any:
+def _request(graph: Graph, batch: Batch) -> Any:
     request = service_pb2.ModelInferRequest(model_name=graph.name, model_version=str(graph.version))
-    request.inputs.add(name=INPUT, datatype="FP32", shape=[1, *image.shape])
-    request.raw_input_contents.append(image.astype("<f4", copy=False).tobytes())
+    request.inputs.add(name=INPUT, datatype="FP32", shape=batch.images.shape)
+    request.raw_input_contents.append(batch.images.astype("<f4", copy=False).tobytes())
+    for name in batch.outputs:
+        request.outputs.add(name=name)
     return request
 
 
-def _outputs(response: Any) -> Outputs:
+def _outputs(response: Any, batch: Batch) -> dict[str, Array]:
     pairs = zip(response.outputs, response.raw_output_contents, strict=True)
-    return {output.name: np.frombuffer(raw, "<f4").reshape(output.shape)[0] for output, raw in pairs}
+    return {out.name: np.frombuffer(raw, "<f4").reshape(len(batch.images), *out.shape[1:]) for out, raw in pairs}

@@ -1,6 +1,6 @@
 """Running a release's networks on one film. Nothing here is fitted, so fitting starts from it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from lungate.arrays import Array
 from lungate.errors import BackendError
 from lungate.imaging.image import GreyImage
-from lungate.inference.backend import Backend, Outputs, Runner
+from lungate.inference.backend import Backend, Call, Outputs, Runner
 from lungate.pipeline.gate import check_frontal
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.observer import UNOBSERVED, Observer
@@ -58,14 +58,16 @@ class Networks:
         tensors: list[Tensor] = []
 
         def run_segmenter(pixels: Array) -> tuple[Array, Array]:
-            (outputs,) = self.runner.run([(segmenter.sha256, pixels)], observer.headers())
+            (outputs,) = self.runner.run([Call(segmenter.sha256, pixels, segmenter.outputs)], observer.headers())
             tensors[:] = _tensors(segmenter, outputs)
             return having(tensors, Role.LUNG_MASKS)[0].values, having(tensors, Role.GATE)[0].values
 
         return find_lungs(run_segmenter, segmenter.input, image), tensors
 
-    def run(self, image: GreyImage, observer: Observer = UNOBSERVED) -> tuple[Lungs, list[Tensor]]:
-        """The lungs, and every model's outputs. Raises `Refusal` unless this is a frontal chest film."""
+    def run(
+        self, image: GreyImage, observer: Observer = UNOBSERVED, unwanted: Collection[str] = ()
+    ) -> tuple[Lungs, list[Tensor]]:
+        """The lungs, and all outputs but for `unwanted` roles. Raises `Refusal` unless this is a frontal chest film."""
         with observer.stage("segment"):
             lungs, segmented = self.segment(image, observer)
         check_frontal(lungs.gate_logits, lungs.mask, self.gate_threshold, image.tags)
@@ -73,19 +75,24 @@ class Networks:
         with observer.stage("crop"):
             inputs = {wanted: model_input(wanted, image, lungs) for wanted in {model.input for model in others}}
         with observer.stage("score"):
-            answers = iter(
-                self.runner.run([(model.sha256, inputs[model.input]) for model in others], observer.headers())
-            )
+            calls = [Call(model.sha256, inputs[model.input], _wanted(model, unwanted)) for model in others]
+            answers = iter(self.runner.run(calls, observer.headers()))
         tensors = []
         for model in self.models:
             tensors += segmented if Role.LUNG_MASKS in model.roles else _tensors(model, next(answers), lungs)
         return lungs, tensors
 
 
+def _wanted(model: ModelFile, unwanted: Collection[str]) -> list[str]:
+    """A model that would be left with no output keeps them all, since a run must ask for something."""
+    return [name for name, output in model.outputs.items() if output.role not in unwanted] or list(model.outputs)
+
+
 def _tensors(model: ModelFile, outputs: Outputs, lungs: Lungs | None = None) -> list[Tensor]:
     tensors = [
         Tensor(model, output.role, output.labels, outputs[name], lungs if outputs[name].ndim > 1 else None)
         for name, output in model.outputs.items()
+        if name in outputs
     ]
     if not all(np.isfinite(tensor.values).all() for tensor in tensors if tensor.values.ndim == 1):
         raise BackendError(f"an output of {model.name} is not a number")

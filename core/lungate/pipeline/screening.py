@@ -15,6 +15,7 @@ from lungate.pipeline.observer import UNOBSERVED, Observer
 from lungate.pipeline.overlays import draw
 from lungate.pipeline.scoring import check_roles, score
 from lungate.releases.manifest import Release
+from lungate.releases.model import Role
 from lungate.releases.repository import Repository
 from lungate.results.film import PictureKind, Request, Result
 from lungate.results.reasons import Reason, Refusal
@@ -43,7 +44,7 @@ class Pipeline:
 
     def examine(self, image: GreyImage, request: Request, observer: Observer = UNOBSERVED) -> Result:
         try:
-            lungs, tensors = self.networks.run(image, observer)
+            lungs, tensors = self.networks.run(image, observer, _unwanted_roles(request))
         except Refusal as refusal:
             result = Result.refused(refusal, self.release.name)
         else:
@@ -57,6 +58,16 @@ class Pipeline:
         assert result.scores
         pictures = draw(request.pictures, self.release, image, lungs, tensors, result.scores)
         return replace(result, age_years=age, pictures=pictures)
+
+
+def _unwanted_roles(request: Request) -> list[Role]:
+    """The maps that only a picture reads, unless that picture is asked for."""
+    unwanted = []
+    if PictureKind.ACTIVATION not in request.pictures and PictureKind.OVERLAY not in request.pictures:
+        unwanted.append(Role.ACTIVATION_MAP)
+    if PictureKind.RESIDUAL not in request.pictures:
+        unwanted.append(Role.RESIDUAL_MAP)
+    return unwanted
 
 
 def screen(
