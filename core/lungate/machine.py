@@ -6,6 +6,8 @@ import os
 import sys
 from pathlib import Path
 
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # for processes that work side by side
+
 
 def cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
     """The processors that this process may use: its affinity, capped by its container's quota."""

@@ -98,12 +98,15 @@ class Screener:
             return Result.refused(refusal, self.release.name, request_id(film))
 
     def _answer(self, request: Request | Result) -> Result:
-        from lungate.pipeline.screening import screen
+        from lungate.pipeline.screening import decode_request
 
         if isinstance(request, Result):
             return request
-        result, _ = screen(request, self._decoders, lambda _: self._pipeline, self._pipeline.image_sizes)
-        return result
+        try:
+            image = decode_request(request, self._decoders, self._pipeline.image_sizes)
+        except Refusal as refusal:
+            return Result.refused(refusal, self.release.name, request.id)
+        return self._pipeline.examine(image, request)
 
     def close(self) -> None:
         """End the decoder processes. They also end when the Screener is dropped, or Python exits."""

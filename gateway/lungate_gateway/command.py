@@ -9,7 +9,7 @@ from lungate_gateway.settings import settings_command
 
 @settings_command(GatewaySettings, "LUNGATE_SERVE_")
 def command(settings: GatewaySettings) -> None:
-    """Run the gRPC gateway. With no options it listens on loopback, and serves the starter release in this process."""
+    """Run the gRPC gateway. With no options it listens on loopback, and serves the starter release by itself."""
     from lungate_gateway.grpc.server import serve
 
     use_json_logs()

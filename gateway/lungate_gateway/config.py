@@ -1,14 +1,22 @@
 """The gateway's settings."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import DirectoryPath, FilePath, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from lungate.channels import Tls, is_loopback
 from lungate.client import Client, connect
+from lungate.machine import cores
 from lungate.wire import DEFAULT_PORT
 from lungate_gateway.settings import Address, Commas, Port, Settings
+
+if TYPE_CHECKING:
+    from lungate.inference.backend import Backend
+
+_CUDA_WORKERS = 4  # each holds its own copy of the models on the GPU, and they take turns on it
 
 
 class ListenSettings(Settings):
@@ -32,17 +40,15 @@ class ListenSettings(Settings):
         return {name: file for name, file in self if file and name.endswith(("_cert", "_ca"))}
 
 
-class GatewaySettings(ListenSettings):
-    port: Port = DEFAULT_PORT
-    """For gRPC. 0 picks a free one."""
-    metrics_port: Port = 9464
-    """For /metrics, /healthz and /readyz. 0 picks a free one."""
+class EngineSettings(Settings):
+    """Where the models run. The gateway and `lungate doctor` share these."""
+
     repository: DirectoryPath | None = None
-    """The model repository to follow. [default: the starter]"""
-    client_ca: FilePath | None = None
-    """Callers need a certificate that this authority signed."""
-    tokens: FilePath | None = None
-    """Callers need a token from this file, which has a NAME:TOKEN on each line."""
+    """The model repository. [default: the starter]"""
+    workers: PositiveInt | None = None
+    """How many processes decode films, and how many examine them. [default: the cores that the container may use]"""
+    device: Literal["cpu", "cuda"] = "cpu"
+    """Where ONNX Runtime runs the models, if Triton does not: cpu, or cuda for an NVIDIA GPU."""
 
     triton: Annotated[tuple[Address, ...], Commas] = ()
     """Run the models on these Triton servers, as HOST:PORT,... A name may stand for several."""
@@ -55,8 +61,48 @@ class GatewaySettings(ListenSettings):
     triton_load_key: FilePath | None = None
     """A file with the credential that lets us have Triton load a model."""
 
-    workers: PositiveInt | None = None
-    """How many films are decoded at once. [default: the cores that the container may use]"""
+    @model_validator(mode="after")
+    def _one_backend(self) -> Self:
+        if bool(self.triton_cert) != bool(self.triton_key) or (self.triton_cert and not self.triton_ca):
+            raise ValueError("--triton-cert needs --triton-key and --triton-ca")
+        if self.triton and self.device != "cpu":
+            raise ValueError("with --triton, the models' configs choose the device: leave out --device")
+        return self
+
+    @property
+    def triton_tls(self) -> Tls | None:
+        return Tls(self.triton_ca, self.triton_cert, self.triton_key) if self.triton_ca else None
+
+    @property
+    def decoder_count(self) -> int:
+        return self.workers or cores()
+
+    @property
+    def worker_count(self) -> int:
+        return min(self.decoder_count, _CUDA_WORKERS) if self.device == "cuda" else self.decoder_count
+
+    def backend(self) -> Callable[[], "Backend"]:
+        """What each worker process calls, to make a backend of its own."""
+        if self.triton:
+            from lungate.inference.triton import TritonBackend
+
+            key = self.triton_load_key.read_text("utf-8-sig").strip() if self.triton_load_key else ""
+            return partial(TritonBackend, self.triton, self.triton_tls, key)
+        from lungate.inference.local import LocalBackend
+
+        return partial(LocalBackend, cuda=self.device == "cuda")
+
+
+class GatewaySettings(EngineSettings, ListenSettings):
+    port: Port = DEFAULT_PORT
+    """For gRPC. 0 picks a free one."""
+    metrics_port: Port = 9464
+    """For /metrics, /healthz and /readyz. 0 picks a free one."""
+    client_ca: FilePath | None = None
+    """Callers need a certificate that this authority signed."""
+    tokens: FilePath | None = None
+    """Callers need a token from this file, which has a NAME:TOKEN on each line."""
+
     max_requests: PositiveInt = 128
     """Calls of one film each that may be open at once. More are refused."""
     max_streams: PositiveInt = 8
@@ -78,13 +124,7 @@ class GatewaySettings(ListenSettings):
             raise ValueError("--client-ca needs --tls-cert and --tls-key")
         if not is_loopback(self.host) and not (self.tls_cert and (self.client_ca or self.tokens)):
             raise ValueError("off loopback the gateway needs --tls-cert and --tls-key, and --client-ca or --tokens")
-        if bool(self.triton_cert) != bool(self.triton_key) or (self.triton_cert and not self.triton_ca):
-            raise ValueError("--triton-cert needs --triton-key and --triton-ca")
         return self
-
-    @property
-    def triton_tls(self) -> Tls | None:
-        return Tls(self.triton_ca, self.triton_cert, self.triton_key) if self.triton_ca else None
 
 
 class ClientSettings(ListenSettings):

@@ -8,6 +8,7 @@ from lungate.releases.deployment import Deployment
 from lungate.releases.publishing import deploy
 from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.service.rollout import Rollout
+from lungate_gateway.service.workers import Workers
 from tests.kit import films
 from tests.kit.processes import until
 
@@ -17,19 +18,19 @@ def test_a_canary_that_hangs_while_loading_does_not_delay_a_rollback(site, tmp_p
     films.add_release(site, "second", tmp_path, nudge=1)
     films.add_release(site, "hangs", tmp_path, nudge=2)
 
-    class Backend(LocalBackend):
-        def open(self, graphs):
-            if any(graph.version == 3 for graph in graphs):
+    class Hanging(Workers):
+        def open(self, repository, release):
+            if release.name == "hangs":
                 hung.set()
                 let_go.wait()
-            return super().open(graphs)
+            return super().open(repository, release)
 
     def follow():
         thread.submit(rollout.follow).result(20)
-        return {role: pipeline.release.name for role, pipeline in rollout.routing.pipelines.items()}
+        return rollout.routing.names
 
-    rollout = Rollout(site, Backend(), Metrics())
-    with ThreadPoolExecutor(1) as thread:
+    with Hanging(1, LocalBackend) as workers, ThreadPoolExecutor(1) as thread:
+        rollout = Rollout(site, workers, Metrics())
         try:
             deploy(site, Deployment(live="second", canary="hangs", canary_share=0.5))
             until(lambda: follow() == {"live": "second"} and hung.is_set())

@@ -1,7 +1,5 @@
 """Too many callers, impatient callers, and a gateway told to stop."""
 
-import os
-import signal
 import threading
 
 import grpc
@@ -11,7 +9,7 @@ from lungate.channels import open_channel
 from lungate.client import Client, GatewayError
 from tests.kit import forms
 from tests.kit.load import Load
-from tests.kit.processes import Service, until
+from tests.kit.processes import DECODER, Service, until
 
 
 @pytest.fixture
@@ -22,9 +20,9 @@ def small():
 
 def hold_decoder(service):
     """Stop the one decoder, so that films pile up. Returns what lets it go."""
-    decoder = service.family()[1].pid
-    os.kill(decoder, signal.SIGSTOP)
-    return lambda: os.kill(decoder, signal.SIGCONT)
+    (decoder,) = service.children(DECODER)
+    decoder.suspend()
+    return decoder.resume
 
 
 def test_a_full_queue_refuses_at_once_and_recovers(small, film):

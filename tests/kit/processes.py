@@ -18,6 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
 LUNGATE = [sys.executable, "-m", "lungate"]
+DECODER, WORKER = "lungate.imaging.worker", "lungate_gateway.service.worker"
 
 
 def program(name):
@@ -128,6 +129,10 @@ class Service(Process):
     def lines(self, message):
         whole = [line for line in self.log.splitlines() if line.startswith("{") and line.endswith("}")]
         return [line for line in map(json.loads, whole) if line["message"] == message]
+
+    def children(self, module):
+        """Those that run this module, such as the decoders."""
+        return [member for member in self.family() if module in " ".join(member.cmdline())]
 
     def metrics(self):
         return fetch(f"http://127.0.0.1:{self.metrics_port}/metrics").decode()

@@ -17,12 +17,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from lungate.errors import BackendError
 from lungate.limits import MAX_BYTES, check_bytes, decoder_seconds
+from lungate.machine import ONE_THREAD
 from lungate.results.reasons import Reason, Refusal
 
 if TYPE_CHECKING:  # NumPy can wait: a command starts its decoders first, and imports while they do
     from lungate.imaging.image import GreyImage
 
-_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP}
 
 
@@ -43,7 +43,7 @@ class _Decoder:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "lungate.imaging.worker", *map(str, handles)],
                 pass_fds=handles,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | ONE_THREAD,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # codecs print what they choke on
@@ -102,6 +102,7 @@ class Decoders:
     """A fixed number of decoder processes, shared by any number of threads. They end when this object does."""
 
     def __init__(self, count: int) -> None:
+        self.count = count
         self._all: list[_Decoder] = []
         self._finalizer = weakref.finalize(self, _kill_all, self._all)
         self._replacing = threading.Lock()

@@ -1,6 +1,6 @@
-"""The one way from a file's bytes to its result. Every interface gets its answer here."""
+"""The one way from a file's bytes to its result. Every interface calls `decode_request`, and then `examine`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -70,22 +70,8 @@ def _unwanted_roles(request: Request) -> list[Role]:
     return unwanted
 
 
-def screen(
-    request: Request,
-    decoders: Decoders,
-    choose: Callable[[str], Pipeline],
-    sizes: Sequence[tuple[int, int]],
-    observer: Observer = UNOBSERVED,
-) -> tuple[Result, GreyImage | None]:
-    """Decode a film, and answer with the pipeline that `choose` gives for its study UID.
-
-    `sizes` are the `image_sizes` of every pipeline that may get the film.
-    """
-    try:
-        if request.age is not None and not 0 <= request.age <= 150:
-            raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
-        with observer.stage("decode"):
-            image = decoders.decode(request.image, sizes=sizes, preview=PictureKind.OVERLAY in request.pictures)
-    except Refusal as refusal:
-        return Result.refused(refusal, choose(refusal.study_uid).release.name, request.id), None
-    return choose(image.tags.study_uid).examine(image, request, observer), image
+def decode_request(request: Request, decoders: Decoders, sizes: Sequence[tuple[int, int]]) -> GreyImage:
+    """`sizes` are the `image_sizes` of every pipeline that may get the film. Raises `Refusal`."""
+    if request.age is not None and not 0 <= request.age <= 150:
+        raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
+    return decoders.decode(request.image, sizes=sizes, preview=PictureKind.OVERLAY in request.pictures)

@@ -14,8 +14,7 @@ from grpc_reflection.v1alpha import reflection
 from lungate.channels import MESSAGE_SIZES, join_address, keepalive
 from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
-from lungate.inference.backend import Backend
-from lungate.machine import cores, keep_freed_memory
+from lungate.machine import keep_freed_memory
 from lungate.releases.repository import Repository, starter
 from lungate.wire import SERVICE
 from lungate_gateway.config import GatewaySettings
@@ -30,6 +29,7 @@ from lungate_gateway.service.auth import Tokens
 from lungate_gateway.service.engine import Engine
 from lungate_gateway.service.handler import Handler, Limits
 from lungate_gateway.service.rollout import Rollout
+from lungate_gateway.service.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -53,25 +53,24 @@ async def serve(settings: GatewaySettings) -> None:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    metrics, workers = Metrics(), settings.workers or cores()
+    metrics = Metrics()
     watch_certificates(settings.certificates, metrics.registry)
     tokens = Tokens(settings.tokens) if settings.tokens else None
     repository = Repository(settings.repository or starter())
-    rollout = Rollout(repository, _backend(settings), metrics)
-    readiness = Readiness(rollout, metrics)
 
     with ExitStack() as stack:
+        decoders = stack.enter_context(Decoders(settings.decoder_count))
+        workers = stack.enter_context(Workers(settings.worker_count, settings.backend()))
+        rollout = Rollout(repository, workers, metrics)
+        readiness = Readiness(rollout, metrics)
         interceptors = [RequireToken(tokens, metrics)] if tokens else []
         server = grpc.aio.server(interceptors=interceptors, options=_OPTIONS)
         port = _listen(server, settings)
         probes = serve_probes(settings.host, settings.metrics_port, metrics.registry, lambda: readiness.ready)
         metrics_port = stack.enter_context(probes)
-        decoders = stack.enter_context(Decoders(workers))
         tracing = Otlp(settings.otlp_endpoint) if settings.otlp_endpoint else Tracing()
         stack.callback(tracing.close)
-        # Spare threads fill the gaps at hand-overs. Waiting for Triton takes no core, and fills its batches.
-        threads_per_worker = 4 if settings.triton else 2
-        engine = Engine(rollout, decoders, threads_per_worker * workers, metrics)
+        engine = Engine(rollout, decoders, workers, metrics)
         stack.callback(engine.close)
         handler = Handler(rollout, engine, _limits(settings), metrics, tracing)
         server.add_generic_rpc_handlers([Servicer(handler, tokens).methods()])
@@ -83,7 +82,8 @@ async def serve(settings: GatewaySettings) -> None:
         await readiness.update()
         gc.freeze()  # the collector need not walk the libraries again
         await server.start()
-        log.info("listening", extra=fields(host=settings.host, port=port, metrics_port=metrics_port, workers=workers))
+        listening = fields(host=settings.host, port=port, metrics_port=metrics_port, workers=decoders.count)
+        log.info("listening", extra=listening)
         polls = [
             asyncio.create_task(_poll(readiness.update)),
             asyncio.create_task(_poll(lambda: asyncio.to_thread(rollout.follow))),
@@ -111,17 +111,6 @@ async def _poll(check: Callable[[], Awaitable[object]]) -> None:
 
 def _limits(settings: GatewaySettings) -> Limits:
     return Limits(settings.max_requests, settings.max_streams, settings.max_megabytes * 2**20, settings.upload_seconds)
-
-
-def _backend(settings: GatewaySettings) -> Backend:
-    if settings.triton:
-        from lungate.inference.triton import TritonBackend
-
-        key = settings.triton_load_key.read_text("utf-8-sig").strip() if settings.triton_load_key else ""
-        return TritonBackend(settings.triton, settings.triton_tls, key)
-    from lungate.inference.local import LocalBackend
-
-    return LocalBackend()
 
 
 def _listen(server: grpc.aio.Server, settings: GatewaySettings) -> int:

@@ -1,8 +1,9 @@
 """What the gateway tells Prometheus. No label ever comes from a file or a caller."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from functools import cache
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -38,14 +39,15 @@ class Metrics:
         def gauge(name: str, text: str, *labels: str) -> Gauge:
             return Gauge(f"lungate_{name}", text, labels, registry=self.registry)
 
-        def histogram(name: str, text: str, *labels: str) -> Histogram:
-            return Histogram(f"lungate_{name}", text, labels, buckets=_SECONDS, registry=self.registry)
+        def histogram(name: str, text: str, *labels: str, buckets: Sequence[float] = _SECONDS) -> Histogram:
+            return Histogram(f"lungate_{name}", text, labels, buckets=buckets, registry=self.registry)
 
         self.requests = counter("requests", "Films, by how they ended.", "outcome")
         self.refusals = counter("refusals", "Films that got no score, by reason.", "reason")
         self.decisions = counter("decisions", "Screened films.", "release", "decision")
         self.seconds = histogram("request_seconds", "From a film's arrival to its result.")
-        self.stages = histogram("stage_seconds", "Time in each stage.", "stage")
+        self.stage = cache(histogram("stage_seconds", "Time in each stage.", "stage").labels)
+        self.batch_size = histogram("batch_size", "Films in each batch.", buckets=(1, 2, 4, 8, 16, 32, 64))
         self.queue_requests = gauge("queue_requests", "Films waiting or being worked on.")
         self.queue_bytes = gauge("queue_bytes", "Bytes held or set aside for them.")
         self.backend_errors = counter("backend_errors", "Films that the backend could not run.")

@@ -1,5 +1,6 @@
 """OpenTelemetry traces, when an endpoint is set. Spans carry times, outcomes and release names only."""
 
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -14,6 +15,9 @@ class Tracing:
     def span(self, name: str, headers: Mapping[str, Any] | None = None) -> Iterator[dict[str, str]]:
         """Yields a dict for the span's attributes. `headers` may hold a caller's trace to continue."""
         yield {}
+
+    def past_span(self, name: str, started: float, ended: float) -> None:
+        """A child of the current span, with its times by `time.monotonic`."""
 
     def headers(self) -> Mapping[str, str]:
         return {}
@@ -47,6 +51,10 @@ class Otlp(Tracing):
                 yield attributes
             finally:
                 span.set_attributes({f"lungate.{key}": value for key, value in attributes.items()})
+
+    def past_span(self, name: str, started: float, ended: float) -> None:
+        offset = time.time_ns() - time.monotonic_ns()
+        self._tracer.start_span(name, start_time=offset + int(started * 1e9)).end(offset + int(ended * 1e9))
 
     def headers(self) -> Mapping[str, str]:
         self._propagator.inject(carrier := dict[str, str]())

@@ -2,12 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
 from lungate.errors import Abandoned
-from lungate.pipeline.observer import Observer
 from lungate.releases.manifest import Release
 from lungate.results.film import Request, Result
 from lungate_gateway.observability.logs import fields
@@ -20,7 +19,7 @@ log = logging.getLogger(__name__)
 _TRACED = ("request_id", "outcome", "release")
 
 
-class Job(Observer):
+class Job:
     def __init__(self, request_id: str, caller: str, metrics: Metrics, tracing: Tracing) -> None:
         self.audit = {"request_id": request_id, "caller": caller}
         self.request: Request | None = None  # dropped as soon as the caller gives up, which frees the file
@@ -55,11 +54,11 @@ class Job(Observer):
             raise Abandoned("the caller stopped waiting")
         return request
 
-    @contextmanager
-    def stage(self, name: str) -> Iterator[None]:
-        self.wanted()
-        with self._metrics.stages.labels(name).time(), self._tracing.span(name):
-            yield
+    def record_stages(self, stages: Iterable[tuple[str, float, float]]) -> None:
+        """Each one's name, start and end, by `time.monotonic`. They are timed wherever they run."""
+        for name, started, ended in stages:
+            self._metrics.stage(name).observe(ended - started)
+            self._tracing.past_span(name, started, ended)
 
     def headers(self) -> Mapping[str, str]:
         return self._tracing.headers()

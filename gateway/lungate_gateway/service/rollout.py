@@ -7,14 +7,13 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 
 from lungate.errors import BackendError, LungateError
-from lungate.inference.backend import Backend
 from lungate.inference.background import in_background
-from lungate.pipeline.screening import Pipeline
 from lungate.releases.deployment import Deployment
 from lungate.releases.manifest import Release
 from lungate.releases.repository import Repository
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import Metrics
+from lungate_gateway.service.workers import LoadedRelease, Workers
 
 log = logging.getLogger(__name__)
 
@@ -25,18 +24,18 @@ _START_SECONDS = 60  # how long the start waits for its releases, before it list
 class Routing:
     """What serves at one moment. A film holds on to its routing, which is how an old release drains."""
 
-    pipelines: dict[str, Pipeline] = field(default_factory=dict)  # by role
+    loaded: dict[str, LoadedRelease] = field(default_factory=dict)  # by role
     canary_share: float = 0
 
     @property
-    def live(self) -> Pipeline:
-        if "live" not in self.pipelines:
+    def live(self) -> LoadedRelease:
+        if "live" not in self.loaded:
             raise BackendError("no release is loaded yet")
-        return self.pipelines["live"]
+        return self.loaded["live"]
 
     @property
     def releases(self) -> dict[str, Release]:
-        return {role: pipeline.release for role, pipeline in self.pipelines.items()}
+        return {role: loaded.release for role, loaded in self.loaded.items()}
 
     @property
     def names(self) -> dict[str, str]:
@@ -45,11 +44,11 @@ class Routing:
     @property
     def image_sizes(self) -> tuple[tuple[int, int], ...]:
         """What the decoder must make, whichever release then gets the film."""
-        return tuple({size for pipeline in self.pipelines.values() for size in pipeline.image_sizes})
+        return tuple({size for loaded in self.loaded.values() for size in loaded.image_sizes})
 
-    def choose(self, key: str) -> Pipeline:
+    def choose(self, key: str) -> LoadedRelease:
         """The same key gets the same release on every replica, and keeps the canary as its share grows."""
-        if canary := self.pipelines.get("canary"):
+        if canary := self.loaded.get("canary"):
             digest = hashlib.sha256(f"{canary.release.name} {key}".encode()).digest()
             if int.from_bytes(digest[:8]) / 2**64 < self.canary_share:
                 return canary
@@ -59,10 +58,10 @@ class Routing:
 class _Loader:
     """One release. It loads in the background, so that a load that hangs delays neither a rollback nor the exit."""
 
-    def __init__(self, name: str, repository: Repository, backend: Backend) -> None:
-        self.pipeline: Pipeline | None = None
+    def __init__(self, name: str, repository: Repository, workers: Workers) -> None:
+        self.loaded: LoadedRelease | None = None
         self.error: LungateError | None = None  # of the last try
-        self._name, self._repository, self._backend = name, repository, backend
+        self._name, self._repository, self._workers = name, repository, workers
         self._loading: Future[None] | None = None
         self._retry_at = 0.0
 
@@ -74,7 +73,7 @@ class _Loader:
 
     def _load(self) -> None:
         try:
-            self.pipeline = Pipeline.open(self._backend, self._repository, self._repository.release(self._name))
+            self.loaded = self._workers.open(self._repository, self._repository.release(self._name))
             self.error = None
         except BackendError as error:
             self._fail(BackendError(f"{self._name}: {error}"), pause=1)
@@ -90,16 +89,16 @@ class _Loader:
 
 
 class Rollout:
-    def __init__(self, repository: Repository, backend: Backend, metrics: Metrics) -> None:
+    def __init__(self, repository: Repository, workers: Workers, metrics: Metrics) -> None:
         self.routing = Routing()
-        self._repository, self._backend, self._metrics = repository, backend, metrics
+        self._repository, self._workers, self._metrics = repository, workers, metrics
         self._loaders: dict[str, _Loader] = {}  # by name, for the releases that the deployment names
         self._problems: set[str] = set()
 
     def start(self) -> None:
         """A broken live release stops the start. A Triton that is not up yet does not."""
         errors = self.follow(_START_SECONDS)
-        if errors and not self.routing.pipelines and not isinstance(errors[0], BackendError):
+        if errors and not self.routing.loaded and not isinstance(errors[0], BackendError):
             raise errors[0]
 
     def follow(self, wait_seconds: float = 0.5) -> list[LungateError]:
@@ -116,25 +115,26 @@ class Rollout:
         return errors
 
     def healthy(self) -> bool:
-        ready = {role: pipeline.runner.refresh() for role, pipeline in self.routing.pipelines.items()}
-        return ready.get("live", False)
+        self._workers.refresh()
+        live = self.routing.loaded.get("live")
+        return live is not None and self._workers.can_run(live)
 
     def _follow(self, wanted: Deployment, wait_seconds: float) -> list[LungateError]:
         kept = {*wanted.roles.values(), *self.routing.names.values()}
         self._loaders = {name: self._loader(name) for name in kept}
         loaders = {role: self._loaders[name] for role, name in wanted.roles.items()}
         wait([loaders["live"].load()], wait_seconds)
-        if loaders["live"].pipeline:  # it goes first, and no canary or shadow delays it
+        if loaders["live"].loaded:  # it goes first, and no canary or shadow delays it
             self._switch(loaders, wanted.canary_share)
             wait([loader.load() for loader in loaders.values()], wait_seconds)
             self._switch(loaders, wanted.canary_share)
         return [error for loader in loaders.values() if (error := loader.error)]
 
     def _loader(self, name: str) -> _Loader:
-        return self._loaders.get(name) or _Loader(name, self._repository, self._backend)
+        return self._loaders.get(name) or _Loader(name, self._repository, self._workers)
 
     def _switch(self, loaders: dict[str, _Loader], canary_share: float) -> None:
-        routing = Routing({role: loader.pipeline for role, loader in loaders.items() if loader.pipeline}, canary_share)
+        routing = Routing({role: loader.loaded for role, loader in loaders.items() if loader.loaded}, canary_share)
         if routing.names != self.routing.names:
             self._metrics.serving(routing.releases)
             log.info("serving", extra=fields(**routing.names))

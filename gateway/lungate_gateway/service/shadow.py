@@ -5,36 +5,38 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from lungate.imaging.image import GreyImage
-from lungate.pipeline.screening import Pipeline
 from lungate.results.film import Request, Result
 from lungate.results.scores import Decision
 from lungate_gateway.observability.metrics import Metrics
+from lungate_gateway.service.worker import Decoded
+from lungate_gateway.service.workers import LoadedRelease, Workers
 
 
 class Shadow:
-    def __init__(self, metrics: Metrics) -> None:
-        self._metrics = metrics
+    def __init__(self, workers: Workers, metrics: Metrics) -> None:
+        self._workers, self._metrics = workers, metrics
         self._thread = ThreadPoolExecutor(1)
         self._working = threading.Lock()
 
-    def offer(self, pipeline: Pipeline, image: GreyImage, request: Request, served: Result, *, busy: bool) -> None:
+    def offer(self, shadow: LoadedRelease, image: GreyImage, request: Request, served: Result, *, busy: bool) -> None:
         """The film is dropped if the gateway is `busy`, or the last comparison has not ended."""
         if busy or not self._working.acquire(blocking=False):
-            self._metrics.shadow.labels(pipeline.release.name, "dropped").inc()
+            self._metrics.shadow.labels(shadow.release.name, "dropped").inc()
             return
-        self._thread.submit(self._compare, pipeline, image, replace(request, pictures=()), served)
+        self._thread.submit(self._compare, shadow, image, replace(request, pictures=()), served)
 
     def close(self) -> None:
-        self._thread.shutdown(cancel_futures=True)
+        self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def _compare(self, pipeline: Pipeline, image: GreyImage, request: Request, served: Result) -> None:
+    def _compare(self, shadow: LoadedRelease, image: GreyImage, request: Request, served: Result) -> None:
         verdict = "failed"
         try:
-            same = _decision(pipeline.examine(image, request)) == _decision(served)
-            verdict = "agree" if same else "disagree"
+            ((result, _),) = self._workers.examine(shadow, [Decoded(image, request, {})])
+            if isinstance(result, Result):
+                verdict = "agree" if _decision(result) == _decision(served) else "disagree"
         finally:
             self._working.release()
-            self._metrics.shadow.labels(pipeline.release.name, verdict).inc()
+            self._metrics.shadow.labels(shadow.release.name, verdict).inc()
 
 
 def _decision(result: Result) -> Decision | None:
