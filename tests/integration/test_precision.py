@@ -59,7 +59,7 @@ def test_changed_decisions_and_a_lower_auc_are_shortfalls(data, pipeline, tmp_pa
 
 
 def test_a_gpu_release_prints_no_figures_but_its_own(data, site, tmp_path):
-    convert = ["export", "--gpu", "--repository", site.root]
+    convert = ["export", "--gpu", "--fp16", "--repository", site.root]
     printed = lungate(*convert, "--name", "unmeasured").stdout
     assert "not measured at this precision" in printed
     assert "auc" not in printed
@@ -72,19 +72,35 @@ def test_a_gpu_release_prints_no_figures_but_its_own(data, site, tmp_path):
     assert site.release("measured").quality["films"] == 16
 
 
+def test_a_gpu_release_keeps_its_graphs_and_has_tf32_off_and_fixed_sizes(site):
+    lungate("export", "--from", site.release().name, "--gpu", "--name", "gpu", "--repository", site.root)
+    original, release = site.release(), site.release("gpu")
+    assert [model.sha256 for model in release.models] == [model.sha256 for model in original.models]
+    assert (release.quality, release.quality_from) == (original.quality, original.quality_from)
+    for model in release.models:
+        config = triton_config.read(site.root / model.name)
+        (cuda,) = config.optimization.execution_accelerators.gpu_execution_accelerator
+        assert (cuda.name, dict(cuda.parameters)) == ("cuda", {"use_tf32": "0"})
+        assert 16 <= max(warm_up.batch_size for warm_up in config.model_warmup) <= config.max_batch_size
+        assert not config.HasField("dynamic_batching")
+
+
 @pytest.fixture
 def gpu_site(site):
-    lungate("export", "--from", site.release().name, "--gpu", "--name", "gpu", "--repository", site.root)
+    lungate("export", "--from", site.release().name, "--gpu", "--fp16", "--name", "gpu", "--repository", site.root)
     return site
 
 
-def test_a_gpu_release_is_fp16_with_gpu_configs_and_the_same_answer(gpu_site, film, screen):
+def test_an_fp16_release_is_valid_onnx_with_gpu_configs_and_the_same_answer(gpu_site, film, screen):
     release = gpu_site.release("gpu")
     for half, full in zip(release.models, gpu_site.release().models, strict=True):
         assert gpu_site.model_file(half).stat().st_size < 0.6 * gpu_site.model_file(full).stat().st_size
         found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom(half.input.shape)))
         assert max(selfcheck.difference(found[name], full.self_check[name]) for name in found) < 0.02
-        assert "KIND_GPU" in (gpu_site.root / half.name / "config.pbtxt").read_text()
+        onnx.checker.check_model(gpu_site.model_file(half), full_check=True)
+        config = (gpu_site.root / half.name / "config.pbtxt").read_text()
+        assert "KIND_GPU" in config
+        assert "use_tf32" not in config
     scores = Pipeline.open(LocalBackend(), gpu_site, release).examine(decode(film), Request(film)).scores
     assert scores.probability == pytest.approx(screen(film).scores.probability, abs=0.005)
 

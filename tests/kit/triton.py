@@ -10,8 +10,10 @@ from pathlib import Path
 
 import grpc
 import psutil
+from tritonclient.grpc import model_config_pb2, service_pb2, service_pb2_grpc
 
 from lungate.channels import open_channel
+from lungate.releases import triton_config
 from tests.kit.processes import ROOT, Process, free_port, listens
 
 HOME = ROOT / ".tools/triton"
@@ -44,6 +46,15 @@ class Triton(Process):
         )
         self.wait_for(lambda: listens(self.port))
 
+    def batch_sizes(self, model):
+        """By Triton's own statistics: how many times it has run each size, and the sizes that it warmed up."""
+        with open_channel(self.address, None) as channel:
+            stub = service_pb2_grpc.GRPCInferenceServiceStub(channel)
+            statistics = stub.ModelStatistics(service_pb2.ModelStatisticsRequest(name=model.name)).model_stats[0]
+            config = stub.ModelConfig(service_pb2.ModelConfigRequest(name=model.name)).config
+        runs = {each.batch_size: each.compute_infer.count for each in statistics.batch_stats}
+        return runs, {warm_up.batch_size for warm_up in config.model_warmup}
+
     def stop(self, *how):
         """A killed Triton leaves its backends' shared memory behind."""
         regions = {
@@ -53,6 +64,17 @@ class Triton(Process):
         for region in regions:
             Path("/dev/shm", region).unlink(missing_ok=True)
         return status
+
+
+def with_gpu_configs(source, release, folder):
+    """A Triton repository with the configs of a GPU release, but for instances that run on processors."""
+    for model in release.models:
+        config = triton_config.make(model, source.model_file(model), gpu=True)
+        config.instance_group[0].kind = model_config_pb2.ModelInstanceGroup.KIND_CPU
+        config.parameters["intra_op_thread_count"].string_value = "1"
+        shutil.copytree(source.model_file(model).parent, folder / model.name / str(model.version))
+        (folder / model.name / triton_config.FILE).write_bytes(triton_config.dumps(config))
+    return folder
 
 
 class Relay(grpc.GenericRpcHandler):

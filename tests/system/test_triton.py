@@ -11,15 +11,15 @@ from lungate.channels import Tls, open_channel
 from lungate.client import Client, GatewayError
 from lungate.errors import BackendError, ReleaseError
 from lungate.inference.triton import TritonBackend
-from lungate.releases.repository import Repository, starter
+from lungate.releases.repository import Repository, locate, starter
 from lungate.v1.screening_pb2 import ScreenRequest
 from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
 from tests.kit import films, forms
 from tests.kit.certificates import issue
 from tests.kit.collector import Collector
 from tests.kit.load import Load
-from tests.kit.processes import Service, until
-from tests.kit.triton import Relay
+from tests.kit.processes import WORKER, Service, until
+from tests.kit.triton import Relay, with_gpu_configs
 
 
 def healthy(service):
@@ -44,6 +44,31 @@ def test_small_and_full_size_films_get_the_in_process_answers_in_any_batch(start
         found, wanted = call.answer.scores, expected[call.film]
         assert found.probabilities == pytest.approx(wanted.probabilities, abs=1e-3)
         assert found.anomaly_score == pytest.approx(wanted.anomaly_score, abs=1e-3)
+
+
+def test_a_gpus_configs_get_batches_of_warmed_up_sizes_only(start_triton, screen, tmp_path):
+    repository, release = locate(None, None)
+    files = [forms.dicom(forms.sample()[crop:, crop:]) for crop in range(0, 24, 8)]
+    with (
+        start_triton(with_gpu_configs(repository, release, tmp_path)) as triton,
+        Service("serve", "--triton", triton.address, "--workers", 1) as service,
+        Client(service.address) as client,
+    ):
+        (worker,) = service.children(WORKER)
+        worker.suspend()  # so that the films pile up, however fast the machine is
+        with Load(client.screen, files, 40, most=40) as load:
+            until(lambda: service.metric("lungate_stage_seconds_count", stage="decode") == 40)
+            worker.resume()
+            load.wait()
+        assert service.metric("lungate_batch_size_count") <= 2
+        assert client.screen(files[0]).scores
+        for model in release.models:
+            runs, warmed = triton.batch_sizes(model)
+            assert max(runs) >= 32
+            assert runs.keys() <= warmed
+    expected = [screen(file).scores for file in files]
+    for call in load.calls:
+        assert call.answer.scores.probabilities == pytest.approx(expected[call.film].probabilities, abs=1e-4)
 
 
 def test_losing_one_triton_fails_nothing_and_losing_both_heals(start_triton, film):

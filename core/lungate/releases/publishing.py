@@ -49,12 +49,12 @@ def check_free(repository: Repository, name: str) -> None:
         raise ReleaseError(f"{repository.root} already has a release called {name}, and releases never change")
 
 
-def stage(scratch: Repository, like: ModelFile, graph: bytes) -> ModelFile:
+def stage(scratch: Repository, like: ModelFile, graph: bytes, *, gpu: bool = False) -> ModelFile:
     """Put a graph in a scratch repository with its config, and record its checksum and self-check."""
     file = scratch.model_file(like)
     file.parent.mkdir(parents=True, exist_ok=True)
     file.write_bytes(graph)
-    config = triton_config.make(like.name, file, gpu=like.precision == "fp16")
+    config = triton_config.make(like, file, gpu=gpu)
     (file.parents[1] / triton_config.FILE).write_bytes(triton_config.dumps(config))
     expected = like.self_check or selfcheck.sample(Session(file)(selfcheck.phantom(like.input.shape)))
     return like.model_copy(update={"sha256": checksum(file), "self_check": expected})

@@ -1,5 +1,6 @@
 """Each model's config.pbtxt."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,10 +8,14 @@ from google.protobuf import text_format
 from tritonclient.grpc import model_config_pb2 as pb
 
 from lungate.errors import ReleaseError
+from lungate.inference.batches import GPU_BATCH_SIZES, MAX_BATCH
 from lungate.inference.runtime import load_onnxruntime
+from lungate.releases.model import ModelFile, Role
 
 FILE = "config.pbtxt"
-MAX_BATCH = 16
+_CPU_BATCH = 16  # larger batches are split, so that both instances get a share
+# ONNX Runtime plans a RANDGAN anew at each change of batch size, which takes 35 times as long as running it.
+_ANOMALY_BATCH_SIZES: Sequence[int] = (32,)
 
 
 def signature(file: Path) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
@@ -32,22 +37,36 @@ def signature(file: Path) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
     return inputs, outputs
 
 
-def make(name: str, file: Path, *, gpu: bool) -> Any:
-    inputs, outputs = signature(file)
+def make(model: ModelFile, file: Path, *, gpu: bool) -> Any:
+    config = _bare(model.name, file)
+    if gpu:
+        # The gateway sends only the sizes that are warmed up. Dynamic batching would join those into other sizes.
+        config.instance_group.add(kind=pb.ModelInstanceGroup.KIND_GPU, count=1)
+        sizes = _ANOMALY_BATCH_SIZES if Role.ANOMALY_SCORE in model.roles else GPU_BATCH_SIZES
+        if model.precision == "fp32":  # TF32, the default, rounds products to 10 bits and fails the self-checks
+            cuda = config.optimization.execution_accelerators.gpu_execution_accelerator.add(name="cuda")
+            cuda.parameters["use_tf32"] = "0"
+    else:
+        config.instance_group.add(kind=pb.ModelInstanceGroup.KIND_CPU, count=2)
+        config.max_batch_size, sizes = _CPU_BATCH, (1,)
+        config.dynamic_batching.SetInParent()
+        config.parameters["intra_op_thread_count"].string_value = "1"
+    for size in sizes:
+        warm_up = config.model_warmup.add(name=f"zeros_{size}", batch_size=size)
+        for end in config.input:
+            warm_up.inputs[end.name].CopyFrom(
+                pb.ModelWarmup.Input(data_type=end.data_type, dims=end.dims, zero_data=True)
+            )
+    return config
+
+
+def _bare(name: str, file: Path) -> Any:
+    """What the graph itself decides."""
     config = pb.ModelConfig(name=name, backend="onnxruntime", max_batch_size=MAX_BATCH)
     config.version_policy.all.SetInParent()  # a request names its version, so old and new serve side by side
-    # A GPU gains by waiting a moment for company. A processor batches only what is queued already.
-    config.dynamic_batching.max_queue_delay_microseconds = 1000 if gpu else 0
-    kind = pb.ModelInstanceGroup.KIND_GPU if gpu else pb.ModelInstanceGroup.KIND_CPU
-    config.instance_group.add(kind=kind, count=1 if gpu else 2)
-    if not gpu:
-        config.parameters["intra_op_thread_count"].string_value = "1"
-    warm_up = config.model_warmup.add(name="zeros", batch_size=1)
-    for end, shape in inputs.items():
-        config.input.add(name=end, data_type=pb.TYPE_FP32, dims=shape)
-        warm_up.inputs[end].CopyFrom(pb.ModelWarmup.Input(data_type=pb.TYPE_FP32, dims=shape, zero_data=True))
-    for end, shape in outputs.items():
-        config.output.add(name=end, data_type=pb.TYPE_FP32, dims=shape)
+    for ends, shapes in zip((config.input, config.output), signature(file), strict=True):
+        for end, shape in shapes.items():
+            ends.add(name=end, data_type=pb.TYPE_FP32, dims=shape)
     return config
 
 
@@ -71,5 +90,5 @@ def interface(config: Any) -> object:
 def check(folder: Path, file: Path) -> None:
     """Triton's own backend would refuse these at load time, which is too late."""
     config = read(folder)
-    if config.name != folder.name or interface(config) != interface(make(folder.name, file, gpu=False)):
+    if config.name != folder.name or interface(config) != interface(_bare(folder.name, file)):
         raise ReleaseError(f"{folder / FILE} disagrees with the graph in {file}")

@@ -35,7 +35,10 @@ log = logging.getLogger(__name__)
 @sensitivity_option
 @prevalence_option
 @click.option("--int8", is_flag=True, help="Use int8 for each model that answers the same with it, and sooner.")
-@click.option("--gpu", is_flag=True, help="Write fp16 graphs with KIND_GPU configs.")
+@click.option("--gpu", is_flag=True, help="Write configs that have Triton run the models on a GPU.")
+@click.option(
+    "--fp16", is_flag=True, help="With --gpu: halve the precision. Use it only if `lungate doctor` shows a gain."
+)
 @click.option(
     "--from", "base_name", metavar="RELEASE", help="Lends the models that are lacking. [default: the starter]"
 )
@@ -50,6 +53,7 @@ def command(
     prevalences: tuple[str, ...],
     int8: bool,
     gpu: bool,
+    fp16: bool,
     base_name: str | None,
     join: bool,
 ) -> None:
@@ -59,6 +63,8 @@ def command(
     """
     if (models and not data) or not (models or gpu) or (int8 and gpu):
         raise click.UsageError("Give MODELS and --data, or --gpu to convert a release. --int8 is not for --gpu.")
+    if fp16 and not gpu:
+        raise click.UsageError("--fp16 needs --gpu.")
     if not models and (target_class or sensitivity or prevalences):
         raise click.UsageError("--gpu alone fits nothing: use `lungate calibrate` to change what was fitted.")
     target = Repository(repository)
@@ -89,7 +95,7 @@ def command(
         if int8:
             release = with_int8(release, films, scratch)
         if gpu:
-            release = for_gpu(source, release, films, scratch)
+            release = for_gpu(source, release, films, scratch, fp16=fp16)
         announce(target, publish(scratch, release, target), [] if release.quality_from else measured)
 
 

@@ -1,4 +1,4 @@
-"""A release for GPU servers: the same graphs in fp16, with KIND_GPU configs."""
+"""A release for GPU servers: the same graphs with KIND_GPU configs, and in fp16 if that is asked for."""
 
 import logging
 from collections.abc import Sequence
@@ -24,16 +24,22 @@ _SUMS = ["ReduceSum", "ReduceMean"]  # thousands of terms, which fp16 would roun
 _LARGE = 16  # weights past this come from folded batch norms, and magnify rounding: tenfold in MobileNet
 
 
-def for_gpu(source: Repository, release: Release, films: Sequence[Film], scratch: Repository) -> Release:
-    """The self-checks stay those of fp32, so each server proves its fp16 against the original."""
+def for_gpu(
+    source: Repository, release: Release, films: Sequence[Film], scratch: Repository, *, fp16: bool = False
+) -> Release:
+    """The self-checks stay those of the original, so each server proves its own answers against them."""
 
     def convert(model: ModelFile) -> ModelFile:
         if model.precision != "fp32":
-            raise ReleaseError(f"{model.name} is {model.precision}, and a GPU release is made from fp32")
-        like = model.model_copy(update={"name": f"{model.name}_gpu", "precision": "fp16"})
-        return stage(scratch, like, _halved(onnx.load(source.verified(model))))
+            raise ReleaseError(f"{model.name} is {model.precision}: make a GPU release from one that is all fp32")
+        file, precision = source.verified(model), "fp16" if fp16 else "fp32"
+        # Each precision has a folder of its own, since all versions of a model share one config.
+        like = model.model_copy(update={"name": f"{model.name}_gpu_{precision}", "precision": precision})
+        return stage(scratch, like, _halved(onnx.load(file)) if fp16 else file.read_bytes(), gpu=True)
 
     converted = release.model_copy(update={"models": tuple(map(convert, release.models))})
+    if not fp16:
+        return converted
     after, selection = None, validation_films(release.models, films)
     if selection.films:
         log.info("Checking fp16 on %s. %s", selection.description, selection.sentence)
@@ -56,4 +62,5 @@ def _halved(graph: onnx.ModelProto) -> bytes:
         )
     )
     half.topological_sort()  # the casts are appended, and TensorRT reads in order
+    del half.model.graph.value_info[:]  # the converter marks some tensors of the fp32 nodes as fp16
     return half.model.SerializeToString()

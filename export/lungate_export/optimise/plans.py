@@ -42,7 +42,7 @@ def build(tensorrt: Any, graph: bytes, shape: tuple[int, int, int]) -> bytes:
     if not parser.parse(graph):
         raise ReleaseError(f"TensorRT cannot read the graph: {parser.get_error(0)}")
     profile, config = builder.create_optimization_profile(), builder.create_builder_config()
-    profile.set_shape("image", *((batch, *shape) for batch in (1, 4, triton_config.MAX_BATCH)))
+    profile.set_shape("image", *((batch, *shape) for batch in (1, 4, 64)))
     config.add_optimization_profile(profile)
     if (plan := builder.build_serialized_network(network, config)) is None:
         raise ReleaseError("TensorRT could not build a plan")
@@ -69,7 +69,7 @@ def derive(source: Repository, out: Path, gpu: Gpu) -> list[ModelFile]:
                 selfcheck.TOLERANCE["fp16"],
             )
             write_atomically(cached, plan)
-        config = triton_config.make(model.name, source.model_file(model), gpu=True)
+        config = triton_config.make(model, source.model_file(model), gpu=True)
         config.backend, config.platform = "tensorrt", "tensorrt_plan"
         draft = folder / ".draft"
         shutil.rmtree(draft, ignore_errors=True)
