@@ -2,6 +2,8 @@
 
 import importlib.util
 from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import numpy as np
 import onnx
@@ -105,7 +107,7 @@ def test_an_fp16_release_is_valid_onnx_with_gpu_configs_and_the_same_answer(gpu_
     assert scores.probability == pytest.approx(screen(film).scores.probability, abs=0.005)
 
 
-def test_tensorrt_builds_every_graph_and_plans_are_keyed_and_checked(gpu_site, tmp_path, monkeypatch):
+def test_tensorrt_builds_every_graph_and_plans_are_keyed_and_checked(gpu_site, tmp_path, monkeypatch, caplog):
     """The engines are real, but need a GPU to run. So ONNX Runtime answers in their place."""
     need(importlib.util.find_spec("tensorrt_rtx_bindings"), "tensorrt-rtx-cu13-libs and tensorrt-rtx-cu13-bindings")
     import tensorrt_rtx_libs  # noqa: F401, I001 (it loads the libraries that the bindings need)
@@ -125,9 +127,51 @@ def test_tensorrt_builds_every_graph_and_plans_are_keyed_and_checked(gpu_site, t
     assert plans.derive(gpu_site, out, gpu) == []
     assert len(plans.derive(gpu_site, out, replace(gpu, name="Another GPU"))) == len(models)
     for model in models:
-        assert (out / f"cache/{model.sha256}-Some_GPU-{tensorrt.__version__}.plan").stat().st_size > 10_000
+        assert (out / f"cache/{model.sha256}-Some_GPU-{tensorrt.__version__}-2.plan").stat().st_size > 10_000
         assert triton_config.read(out / "models" / model.name).platform == "tensorrt_plan"
     wrong = replace(gpu, name="Faulty GPU", run=lambda plan, image: gpu.run(plan, -image))
-    with pytest.raises(ReleaseError, match="self-check"):
-        plans.derive(gpu_site, out, wrong)
+    assert plans.derive(gpu_site, out, wrong) == []
+    assert caplog.text.count("fails its self-check") == len(models)
     assert not list(out.glob("cache/*Faulty*"))
+
+
+def test_what_cannot_be_built_stops_no_other_plan_and_pruned_plans_go(site, tmp_path, monkeypatch, caplog):
+    """Each plan is the graph itself here, so that no TensorRT is needed."""
+    first, out, tried = site.release(), tmp_path / "plans", []
+    for name in set(site.names()) - {first.name}:
+        site.manifest_file(name).unlink()
+    unbuildable, later = (films.add_release(site, name, tmp_path, nudge=n).models[1] for n, name in enumerate("ab", 1))
+
+    def build(_, graph, shape):
+        tried.append(graph)
+        if graph == site.model_file(unbuildable).read_bytes():
+            raise ReleaseError("TensorRT cannot read the graph")
+        return graph
+
+    def placed():
+        return {(plan.parents[1].name, int(plan.parent.name)) for plan in out.glob("models/*/*/model.plan")}
+
+    monkeypatch.setattr(plans, "build", build)
+    gpu = plans.Gpu(SimpleNamespace(__version__="1"), "Some GPU", lambda plan, image: Session(plan)(image))
+    of_first = {(model.name, model.version) for model in first.models}
+    plans.derive(site, out, gpu)
+    assert placed() == {*of_first, (later.name, later.version)}
+
+    site.manifest_file("b").write_text("{")
+    plans.derive(site, out, gpu)
+    assert (later.name, later.version) in placed()
+    site.manifest_file("b").unlink()
+    plans.derive(site, out, gpu)
+    assert placed() == of_first
+    assert len(list(out.glob("cache/*.plan"))) == len(of_first)
+    assert (len(tried), caplog.text.count("gets no plan")) == (len(of_first) + 2, 2)
+
+
+def test_a_plan_that_will_not_load_is_an_error_with_a_message(monkeypatch):
+    """TensorRT returns None for one, as it did for plans of its desktop build on an H100."""
+    tensorrt, cuda = MagicMock(), MagicMock()
+    tensorrt.Runtime().deserialize_cuda_engine.return_value = None
+    cuda.cudaGetDeviceProperties.return_value = 0, SimpleNamespace(name=b"GPU", major=9, minor=0)
+    monkeypatch.setattr(plans, "import_module", {"tensorrt": tensorrt, "cuda.bindings.runtime": cuda}.get)
+    with pytest.raises(ReleaseError, match="cannot load"):
+        plans.this_gpu().run(b"plan", selfcheck.phantom((1, 8, 8)))

@@ -29,8 +29,8 @@ def difference(found: Array, expected: Array) -> float:
     return float(np.abs(found - expected).max() / max(1.0, np.abs(expected).max()))
 
 
-def check(graph: Graph, outputs: Outputs, tolerance: float | None = None) -> None:
+def check(graph: Graph, outputs: Outputs) -> None:
     found = sample(outputs)
     for name, expected in graph.self_check.items():
-        if name not in found or difference(found[name], expected) > (tolerance or TOLERANCE[graph.precision]):
+        if name not in found or difference(found[name], expected) > TOLERANCE[graph.precision]:
             raise ReleaseError(f"{graph.name} version {graph.version} fails its self-check: output {name} differs")
