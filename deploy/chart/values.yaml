@@ -19,7 +19,7 @@ gateway:
   egress: [] # NetworkPolicy rules that reach a trace collector
 
 triton:
-  replicas: {min: 2, max: 4}
+  replicas: {min: 2, max: 4} # an upgrade takes one away at a time, so one alone would leave a gap
   # Queue time is the better signal, where a metrics adapter offers it.
   scaleOn: [{type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 60}}}]
   resources: {requests: {cpu: "2", memory: 4Gi}, limits: {memory: 8Gi, nvidia.com/gpu: 1}}

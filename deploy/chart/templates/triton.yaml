@@ -4,6 +4,11 @@ kind: Deployment
 metadata: {{ include "lungate.metadata" $part }}
 spec:
   selector: {matchLabels: {{ include "lungate.labels" $part }}}
+  # A new pod needs the GPU of an old one, so the old one goes first, while the others serve.
+  strategy: {rollingUpdate: {maxSurge: 0, maxUnavailable: 1}}
+  # Time for the gateways to find a new pod and check its outputs, before the next old one goes.
+  minReadySeconds: 60
+  progressDeadlineSeconds: 1800
   template:
     metadata:
       labels: {{ include "lungate.labels" $part }}
@@ -30,6 +35,8 @@ spec:
           args:
             - --model-repository={{ ternary "/tmp/plans/models" "/models" .Values.triton.tensorrt }}
             - --model-control-mode=explicit
+            - --load-model=*
+            - --exit-on-error=false
             - --strict-readiness=false
             - --disable-auto-complete-config
             - --allow-http=false
@@ -40,8 +47,8 @@ spec:
             - --grpc-restricted-protocol=model-repository:lungate-load=$(LOAD_KEY)
           env: [{name: LOAD_KEY, valueFrom: {secretKeyRef: {name: {{ .Values.secret }}, key: load.key}}}]
           ports: [{name: grpc, containerPort: 8001}, {name: metrics, containerPort: 8002}]
-          # Ready means only that it listens: gateways load the models, and send no film until those pass their check.
-          startupProbe: {tcpSocket: {port: grpc}, periodSeconds: 2, failureThreshold: 90}
+          # Triton listens only once it has loaded and warmed up the models that it can, so this waits for them.
+          startupProbe: {tcpSocket: {port: grpc}, periodSeconds: 2, failureThreshold: 450}
           readinessProbe: {tcpSocket: {port: grpc}, periodSeconds: 5}
           livenessProbe: {httpGet: {path: /metrics, port: metrics}, timeoutSeconds: 5}
           resources: {{ toJson .Values.triton.resources }}
