@@ -11,12 +11,32 @@ x-locked: &locked
 x-lungate: &lungate
   <<: *locked
   image: lungate:0.2.0
-  build: {context: .., dockerfile: deploy/Dockerfile, target: lungate}
+  pull_policy: never # the service `release` builds it, and no other does, since builds of one tag can collide
+
+x-triton: &triton
+  <<: *locked
+  image: lungate-triton:0.2.0
+  pull_policy: never # the service `triton` builds it
+  command:
+    - --model-repository=/models
+    - --model-control-mode=explicit
+    - --strict-readiness=false
+    - --disable-auto-complete-config
+    - --allow-http=false
+    - --grpc-use-ssl=true
+    - --grpc-server-cert=/run/secrets/triton.crt
+    - --grpc-server-key=/run/secrets/triton.key
+    - --grpc-root-cert=/run/secrets/ca.crt
+    - --grpc-restricted-protocol=model-repository:lungate-load=${TRITON_LOAD_KEY:?run ./make-secrets first}
+  secrets: [triton.crt, triton.key, ca.crt]
+  volumes: ["models:/models:ro"]
+  depends_on: {release: {condition: service_completed_successfully}}
 
 services:
   # The only service that may write the repository: docker compose run --rm release release list
   release:
     <<: *lungate
+    build: {context: .., dockerfile: deploy/Dockerfile, target: lungate}
     restart: "no"
     command: [release, init, /models, --exist-ok]
     environment: {LUNGATE_SERVE_REPOSITORY: /models, XDG_CACHE_HOME: /tmp}
@@ -24,24 +44,16 @@ services:
     network_mode: none
 
   triton:
-    <<: *locked
-    image: lungate-triton:0.2.0
+    <<: *triton
     build: {context: .., dockerfile: deploy/Dockerfile, target: triton}
-    command:
-      - --model-repository=/models
-      - --model-control-mode=explicit
-      - --strict-readiness=false
-      - --disable-auto-complete-config
-      - --allow-http=false
-      - --grpc-use-ssl=true
-      - --grpc-server-cert=/run/secrets/triton.crt
-      - --grpc-server-key=/run/secrets/triton.key
-      - --grpc-root-cert=/run/secrets/ca.crt
-      - --grpc-restricted-protocol=model-repository:lungate-load=${TRITON_LOAD_KEY:?run ./make-secrets first}
-    secrets: [triton.crt, triton.key, ca.crt]
-    volumes: ["models:/models:ro"]
     networks: [inference]
-    depends_on: {release: {condition: service_completed_successfully}}
+
+  # It takes the other's place and name: docker compose --profile gpu up --scale triton=0
+  triton-gpu:
+    <<: *triton
+    profiles: [gpu]
+    networks: {inference: {aliases: [triton]}}
+    deploy: {resources: {reservations: {devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]}}}
 
   gateway:
     <<: *lungate
@@ -60,7 +72,7 @@ services:
     networks: [default, inference]
     ports: ["${LUNGATE_BIND:-127.0.0.1}:50051:50051"]
     stop_grace_period: 30s
-    depends_on: [triton]
+    depends_on: {release: {condition: service_completed_successfully}}
 
   pacs:
     <<: *lungate

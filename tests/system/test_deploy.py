@@ -13,6 +13,7 @@ import yaml
 
 from lungate.channels import Tls
 from lungate.client import Client
+from lungate.inference.triton_server import TritonServer
 from tests.kit import forms
 from tests.kit.needs import needs_program
 from tests.kit.pacs import store
@@ -30,12 +31,14 @@ def deploy(tmp_path, monkeypatch):
     return folder
 
 
+def compose_services(deploy):
+    done = run(needs_program("docker-compose"), "--profile=*", "config", "--format=json", cwd=deploy)
+    return json.loads(done.stdout)["services"]
+
+
 def compose(deploy):
     """Each part's arguments, environment, and the secrets that it is given."""
-    done = run(
-        needs_program("docker-compose"), "--profile=pacs", "--profile=web", "config", "--format=json", cwd=deploy
-    )
-    services = json.loads(done.stdout)["services"]
+    services = compose_services(deploy)
     return {
         name: (
             service.get("command"),
@@ -111,6 +114,30 @@ def test_the_commands_and_flags_work_together(read, deploy, start_triton, tmp_pa
         page = http.client.HTTPSConnection(addresses["web"], context=context)
         page.request("GET", "/sign-in")
         assert "Secure" in page.getresponse().headers["Set-Cookie"]
+
+
+def test_compose_builds_each_image_once_and_its_gpu_profile_stands_in_for_triton(deploy):
+    services = compose_services(deploy)
+    ours = [service for service in services.values() if service["image"].startswith("lungate")]
+    built = sorted(service["image"] for service in ours if "build" in service)
+    assert built == sorted({service["image"] for service in ours})
+    gpu = services["triton-gpu"]
+    assert (gpu["profiles"], gpu["networks"]["inference"]["aliases"]) == (["gpu"], ["triton"])
+    assert gpu["command"] == services["triton"]["command"]
+    assert gpu["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+
+
+def test_a_triton_pod_listens_only_with_its_models_loaded_and_a_damaged_one_does_not_stop_it(start_triton, site):
+    (deployment,) = (e["spec"] for e in rendered() if (e["kind"], e["metadata"]["name"]) == ("Deployment", "x-triton"))
+    assert deployment["strategy"]["rollingUpdate"] == {"maxSurge": 0, "maxUnavailable": 1}
+    arguments = deployment["template"]["spec"]["containers"][0]["args"]
+    flags = [flag for flag in arguments if not flag.startswith(("--model-repository", "--allow-http", "--grpc-"))]
+    *sound, damaged = site.graphs(site.release().models)
+    damaged.file.write_bytes(b"damaged")
+    with start_triton(site.root, *flags) as triton:
+        server = TritonServer(triton.address, "127.0.0.1", None, "")
+        assert all(map(server.has, sound))
+        assert not server.has(damaged)
 
 
 def test_the_chart_scales_and_is_locked_down():
