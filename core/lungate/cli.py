@@ -24,6 +24,7 @@ class Entry(NamedTuple):
 COMMANDS = {
     "screen": Entry("Screen DICOM and image files, and folders of them.", "lungate.commands.screen"),
     "serve": Entry("Run the gRPC gateway.", "lungate_gateway.command"),
+    "doctor": Entry("Check and time a release on this machine and its GPU.", "lungate_gateway.doctor.command"),
     "train": Entry("Train one model from a recipe.", "lungate_training.commands.train", "train"),
     "synthesise": Entry("Make training films with CycleGANs.", "lungate_training.commands.synthesise", "train"),
     "experiment": Entry("Repeat a paper's main experiment.", "lungate_training.commands.experiment", "train"),

@@ -46,7 +46,7 @@ class EngineSettings(Settings):
     repository: DirectoryPath | None = None
     """The model repository. [default: the starter]"""
     workers: PositiveInt | None = None
-    """How many processes decode films, and how many examine them. [default: the cores that the container may use]"""
+    """How many processes decode films, and how many examine them. [default: one for each core; with cuda, 4 examine]"""
     device: Literal["cpu", "cuda"] = "cpu"
     """Where ONNX Runtime runs the models, if Triton does not: cpu, or cuda for an NVIDIA GPU."""
 
@@ -79,7 +79,9 @@ class EngineSettings(Settings):
 
     @property
     def worker_count(self) -> int:
-        return min(self.decoder_count, _CUDA_WORKERS) if self.device == "cuda" else self.decoder_count
+        if self.device == "cuda" and not self.workers:
+            return min(cores(), _CUDA_WORKERS)
+        return self.decoder_count
 
     def backend(self) -> Callable[[], "Backend"]:
         """What each worker process calls, to make a backend of its own."""

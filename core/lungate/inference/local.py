@@ -56,7 +56,7 @@ class CudaSession:
         on_processor = Session(file)
         self.outputs = on_processor.outputs
         # TF32, the default, rounds an fp32 graph's products to 10 bits. An fp16 graph has no use for the option.
-        provider = CUDA, {"use_tf32": "0"} if precision == "fp32" else {}
+        provider = CUDA, {} if precision == "fp16" else {"use_tf32": "0"}
         self._sessions = {}
         for size in self.batch_sizes:
             options = _options()

@@ -4,6 +4,7 @@ The pipeline is written for one film. Here each film runs as a coroutine that pa
 all have paused, their calls go to the backend as one, and each film goes on with its own outputs.
 """
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
 from typing import TypeVar
@@ -34,9 +35,13 @@ class Lockstep:
         assert scheduler is not None, "only a job of run_together can pause"
         return scheduler.switch(calls, headers)
 
-    def run_together(self, jobs: Sequence[Callable[[], T]]) -> list[T | Exception]:
-        """What each job returns or raises. A round trip carries the first headers that any of its jobs gives."""
+    def run_together(self, jobs: Sequence[Callable[[], T]]) -> tuple[list[T | Exception], float]:
+        """What each job returns or raises, and the seconds that the round trips took.
+
+        A round trip carries the first headers that any of its jobs gives.
+        """
         ended: dict[int, T | Exception] = {}
+        seconds = 0.0
 
         def work(number: int) -> None:
             try:
@@ -49,10 +54,12 @@ class Lockstep:
         while paused := {coroutine: asks for coroutine, asks in asked.items() if not coroutine.dead}:
             calls = [call for own, _ in paused.values() for call in own]
             headers = next((own for _, own in paused.values() if own), dict[str, str]())
+            started = time.monotonic()
             try:
                 outputs = iter(self._runner.run(calls, headers))
             except BackendError as error:
                 asked = {coroutine: coroutine.throw(BackendError(*error.args)) for coroutine in paused}
             else:
+                seconds += time.monotonic() - started
                 asked = {each: each.switch(list(islice(outputs, len(own)))) for each, (own, _) in paused.items()}
-        return [ended[number] for number in range(len(jobs))]
+        return [ended[number] for number in range(len(jobs))], seconds

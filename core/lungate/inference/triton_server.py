@@ -59,6 +59,13 @@ class TritonServer:
         """Of a model that is loaded."""
         return self._stub.ModelConfig(service_pb2.ModelConfigRequest(name=name), PROBE_SECONDS).config
 
+    def serves_plan(self, name: str) -> bool:
+        """Whether it has the model loaded, as a TensorRT plan."""
+        try:
+            return self.config(name).platform == "tensorrt_plan"
+        except grpc.RpcError:
+            return False
+
     def load(self, graph: Graph, in_use: Collection[int]) -> None:
         """Load a version of a model beside those that are loaded. `in_use` are the versions that this gateway needs.
 

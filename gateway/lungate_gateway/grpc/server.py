@@ -70,7 +70,7 @@ async def serve(settings: GatewaySettings) -> None:
         metrics_port = stack.enter_context(probes)
         tracing = Otlp(settings.otlp_endpoint) if settings.otlp_endpoint else Tracing()
         stack.callback(tracing.close)
-        engine = Engine(rollout, decoders, workers, metrics)
+        engine = Engine(lambda: rollout.routing, decoders, workers, metrics)
         stack.callback(engine.close)
         handler = Handler(rollout, engine, _limits(settings), metrics, tracing)
         server.add_generic_rpc_handlers([Servicer(handler, tokens).methods()])

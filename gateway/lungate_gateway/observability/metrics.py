@@ -48,6 +48,7 @@ class Metrics:
         self.seconds = histogram("request_seconds", "From a film's arrival to its result.")
         self.stage = cache(histogram("stage_seconds", "Time in each stage.", "stage").labels)
         self.batch_size = histogram("batch_size", "Films in each batch.", buckets=(1, 2, 4, 8, 16, 32, 64))
+        self.worker_seconds = counter("worker_seconds", "Time that the workers spent on batches.", "part")
         self.queue_requests = gauge("queue_requests", "Films waiting or being worked on.")
         self.queue_bytes = gauge("queue_bytes", "Bytes held or set aside for them.")
         self.backend_errors = counter("backend_errors", "Films that the backend could not run.")
@@ -78,6 +79,12 @@ class Metrics:
             for labels, share in shares.items():
                 self.bins.labels(release.name, *labels)
                 self.reference.labels(release.name, *labels).set(share)
+
+    def examined(self, films: int, seconds: float, network_seconds: float) -> None:
+        """One batch."""
+        self.batch_size.observe(films)
+        self.worker_seconds.labels("networks").inc(network_seconds)
+        self.worker_seconds.labels("pipeline").inc(max(0, seconds - network_seconds))
 
     def answered(self, result: Result, release: Release, seconds: float) -> None:
         self.requests.labels(result.outcome).inc()

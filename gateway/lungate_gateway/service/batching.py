@@ -95,12 +95,13 @@ class Batcher:
         self._dispatch()
 
     async def _run(self, batch: list[_Waiting]) -> None:
-        self._metrics.batch_size.observe(len(batch))
+        started = time.monotonic()
         arguments = batch[0].loaded, [waiting.film for waiting in batch]
         try:
             answers = await asyncio.get_running_loop().run_in_executor(self._threads, self._workers.examine, *arguments)
         except Exception as error:
             answers = [Examined(error.with_traceback(None))] * len(batch)
+        self._metrics.examined(len(batch), time.monotonic() - started, sum(each.network_seconds for each in answers))
         for waiting, answer in zip(batch, answers, strict=True):
             if not waiting.answer.done():  # else its caller has gone
                 waiting.answer.set_result(answer)

@@ -6,7 +6,7 @@ Every film passes through this process and its one GIL, so nothing here looks at
 import asyncio
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ from lungate.results.reasons import Refusal
 from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.service.batching import Batcher
 from lungate_gateway.service.job import Job
-from lungate_gateway.service.rollout import Rollout
+from lungate_gateway.service.rollout import Routing
 from lungate_gateway.service.shadow import Shadow
 from lungate_gateway.service.worker import Decoded
 from lungate_gateway.service.workers import LoadedRelease, Workers
@@ -29,8 +29,8 @@ _SMALL_FILE = 2**17  # hashing one takes less time than waking a thread
 
 
 class Engine:
-    def __init__(self, rollout: Rollout, decoders: Decoders, workers: Workers, metrics: Metrics) -> None:
-        self._rollout, self._decoders, self._workers = rollout, decoders, workers
+    def __init__(self, routing: Callable[[], Routing], decoders: Decoders, workers: Workers, metrics: Metrics) -> None:
+        self._routing, self._decoders, self._workers = routing, decoders, workers
         self._decoding, self._hashing = ThreadPoolExecutor(decoders.count), ThreadPoolExecutor(decoders.count)
         self._batcher = Batcher(workers, metrics)
         self._shadow = Shadow(workers, metrics)
@@ -39,7 +39,7 @@ class Engine:
     @property
     def capacity(self) -> int:
         """How many films keep it busy: one in each process and one behind it, and for a GPU two batches more."""
-        live = self._rollout.routing.loaded.get("live")
+        live = self._routing().loaded.get("live")
         batches = 2 * MAX_BATCH if live and self._workers.wants_batches(live) else 0
         return 2 * (self._decoders.count + self._workers.count) + batches
 
@@ -62,7 +62,7 @@ class Engine:
             threads.shutdown(wait=False, cancel_futures=True)
 
     async def _screen(self, job: Job, digest: Future[str]) -> tuple[Result, LoadedRelease]:
-        routing = self._rollout.routing
+        routing = self._routing()
         chosen = routing.live
         request = replace(job.wanted(), image=b"")
         with self._batcher.expecting():
@@ -74,7 +74,7 @@ class Engine:
             return Result.refused(image, chosen.release.name, request.id), chosen
 
         decoded_at = time.monotonic()
-        result, stages = await self._batcher.examine(chosen, Decoded(image, request, job.headers()))
+        result, stages, _ = await self._batcher.examine(chosen, Decoded(image, request, job.headers()))
         if stages:
             job.record_stages([("batch", decoded_at, stages[0][1]), *stages])
         if isinstance(result, Exception):

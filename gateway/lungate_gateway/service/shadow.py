@@ -31,7 +31,7 @@ class Shadow:
     def _compare(self, shadow: LoadedRelease, image: GreyImage, request: Request, served: Result) -> None:
         verdict = "failed"
         try:
-            ((result, _),) = self._workers.examine(shadow, [Decoded(image, request, {})])
+            result = self._workers.examine(shadow, [Decoded(image, request, {})])[0].result
             if isinstance(result, Result):
                 verdict = "agree" if _decision(result) == _decision(served) else "disagree"
         finally:

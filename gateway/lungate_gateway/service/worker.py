@@ -47,6 +47,7 @@ class Decoded(NamedTuple):
 class Examined(NamedTuple):
     result: Result | Exception
     stages: Sequence[tuple[str, float, float]] = ()  # each one's name, start and end, by `time.monotonic`
+    network_seconds: float = 0  # its share of its batch's round trips
 
 
 class Status(NamedTuple):
@@ -100,8 +101,11 @@ class Worker:
             partial(pipeline.examine, film.image, film.request, watch)
             for film, watch in zip(films, watches, strict=True)
         ]
-        results = [_safe(each) if isinstance(each, Exception) else each for each in pipeline.runner.run_together(jobs)]
-        return [Examined(result, watch.stages) for result, watch in zip(results, watches, strict=True)]
+        results, seconds = pipeline.runner.run_together(jobs)
+        return [
+            Examined(_safe(result) if isinstance(result, Exception) else result, watch.stages, seconds / len(films))
+            for result, watch in zip(results, watches, strict=True)
+        ]
 
 
 def _safe(error: Exception) -> Exception:

@@ -1,0 +1,1 @@
+"""`lungate doctor`, with which a site proves its own hardware."""
