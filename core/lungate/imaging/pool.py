@@ -65,7 +65,7 @@ class _Decoder:
 
     def decode(self, data: bytes | memoryview, options: dict[str, Any]) -> GreyImage | Refusal:
         self.wait_ready()
-        self._memory[: len(data)] = data
+        _copy(data, self._memory)
         try:
             self._channel.send((len(data), options))
             # The worker limits its own processor time. This is for one that is not being given any.
@@ -91,6 +91,13 @@ class _Decoder:
         self.kill()
         self._channel.close()
         self._memory.close()
+
+
+def _copy(data: bytes | memoryview, memory: mmap.mmap) -> None:
+    """Through NumPy, which lets go of the GIL meanwhile."""
+    import numpy as np
+
+    np.copyto(np.frombuffer(memory, np.uint8, len(data)), np.frombuffer(data, np.uint8))
 
 
 def _kill_all(decoders: list[_Decoder]) -> None:
