@@ -56,11 +56,13 @@ class _Decoder:
         if self._ready:
             return
         try:
-            self._channel.recv()
+            problem = self._channel.recv()
         except (EOFError, OSError) as error:
             if self._was_killed():
                 raise _Lost("a decoder process was killed as it started") from error
             raise BackendError("a decoder process could not start: check the installation") from error
+        if problem:
+            raise BackendError(problem)
         self._ready = True
 
     def decode(self, data: bytes | memoryview, options: dict[str, Any]) -> GreyImage | Refusal:
