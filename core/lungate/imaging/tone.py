@@ -3,6 +3,7 @@
 import numpy as np
 from pydicom import Dataset
 
+from lungate.arrays import Array
 from lungate.imaging.frame import Curve
 from lungate.imaging.tags import code, numbers, value
 
@@ -29,8 +30,8 @@ def voi_step(dataset: Dataset) -> Curve | None:
     return lambda values: np.clip((values - middle + 0.5) / max(width - 1, 1e-3) + 0.5, 0, 1)
 
 
-def _table(dataset: Dataset, keyword: str, *, scaled: bool) -> Curve | None:
-    """The sequence's first table, if it is whole. It is interpolated, because the values are averages by now."""
+def lookup_table(dataset: Dataset, keyword: str) -> tuple[int, int, Array] | None:
+    """The sequence's first table, if it is whole: the first value that it maps, the bits of its entries, and those."""
     items = value(dataset, keyword)
     if not items:
         return None
@@ -41,11 +42,18 @@ def _table(dataset: Dataset, keyword: str, *, scaled: bool) -> Curve | None:
     if isinstance(entries, bytes):
         order = ">" if dataset.original_encoding[1] is False else "<"
         entries = np.frombuffer(entries, "u1" if len(entries) == count else f"{order}u2")
-    outputs = np.asarray(entries, np.float32)
-    if scaled:
-        outputs /= max(2**bits - 1, outputs.max())
     if first >= 2**15 and dataset.get("PixelRepresentation") == 1:
         first -= 2**16
+    return first, bits, np.asarray(entries, np.float32)
+
+
+def _table(dataset: Dataset, keyword: str, *, scaled: bool) -> Curve | None:
+    """It is interpolated, because the values are averages by now."""
+    if not (table := lookup_table(dataset, keyword)):
+        return None
+    first, bits, outputs = table
+    if scaled:
+        outputs /= max(2**bits - 1, outputs.max())
     return lambda values: np.interp(values, first + np.arange(len(outputs)), outputs).astype(np.float32)
 
 
