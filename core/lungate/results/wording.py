@@ -127,7 +127,7 @@ def _opacity_summary(scores: Scores, extent: Extent) -> Iterator[str]:
 
 
 def _place(extent: Extent) -> str:
-    right, left = (_affected_levels(extent, side) for side in SIDES)
+    right, left = (affected_levels(extent, side) for side in SIDES)
     if right == left:
         return f"both {right[0]} zones" if len(right) == 1 else f"{_zones(right)} of both lungs"
     places = []
@@ -139,7 +139,7 @@ def _place(extent: Extent) -> str:
     return " and in ".join(places)
 
 
-def _affected_levels(extent: Extent, side: str) -> list[str]:
+def affected_levels(extent: Extent, side: str) -> list[str]:
     """A lung with any opacity has its worst zone named, however little that is."""
     shares = {level: extent.zones[f"{side}_{level}"] for level in LEVELS}
     enough = min(_NAMED_SHARE, max(shares.values()))
