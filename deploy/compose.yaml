@@ -87,6 +87,7 @@ services:
       LUNGATE_PACS_STATE: /state
       LUNGATE_PACS_CALLERS: ${PACS_CALLERS:-}
       LUNGATE_PACS_DESTINATION: ${PACS_DESTINATION:-}
+      LUNGATE_PACS_HL7: ${PACS_HL7:-}
     secrets: [ca.crt, pacs.token]
     volumes: ["pacs:/state"]
     ports: ["${LUNGATE_BIND:-127.0.0.1}:11112:11112"]

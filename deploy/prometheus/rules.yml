@@ -99,6 +99,10 @@ groups:
         for: 20m
         labels: {severity: warning}
         annotations: {summary: "The PACS bridge keeps rejecting a sender: {{ $labels.reason }}."}
+      - alert: LungatePacsClassRefused
+        expr: sum(increase(lungate_pacs_worked_total{outcome="refused"}[2h])) > 0
+        labels: {severity: warning}
+        annotations: {summary: A destination refuses one of the PACS bridge's kinds of object.}
       - alert: LungatePacsBacklog
         expr: lungate_pacs_oldest_film_seconds > 900
         for: 5m

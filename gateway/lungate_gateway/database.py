@@ -7,7 +7,7 @@ is kept. That lets us set aside its room ahead of time, and overwrite it afterwa
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -16,7 +16,7 @@ from lungate.errors import LungateError
 
 _PRAGMAS = """
     PRAGMA journal_mode = PERSIST; PRAGMA journal_size_limit = -1; PRAGMA synchronous = EXTRA;
-    PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY; PRAGMA foreign_keys = ON
+    PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY
 """
 _ZEROS = bytes(2**16)
 
@@ -39,7 +39,7 @@ class Database:
             raise LungateError(f"{file} cannot be opened: {error}") from error
 
     def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
-        with self.transaction() as connection:
+        with self.transaction(foreign_keys=False) as connection:  # or rebuilding a table would delete its dependants
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > len(migrations):
                 raise LungateError(f"{self.file} has a newer format: upgrade Lungate")
@@ -48,11 +48,11 @@ class Database:
                     connection.execute(statement)
 
     @contextmanager
-    def transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, foreign_keys: bool = True) -> Iterator[sqlite3.Connection]:
         """It is on disk when it ends. What it deletes is gone from the database, but not yet from the journal."""
         with closing(sqlite3.connect(self.file, timeout=60, isolation_level=None)) as connection:
             connection.row_factory = sqlite3.Row
-            connection.executescript(_PRAGMAS)
+            connection.executescript(f"{_PRAGMAS}; PRAGMA foreign_keys = {foreign_keys}")
             connection.execute("BEGIN IMMEDIATE")
             with connection:
                 yield connection
@@ -80,6 +80,12 @@ class Database:
                 except OSError:
                     journal.truncate(before)
                     raise
+
+
+def insert(connection: sqlite3.Connection, table: str, row: Mapping[str, object]) -> int:
+    """Gives the new row's id. The names of the table and the columns must be our own."""
+    statement = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})"
+    return connection.execute(statement, list(row.values())).lastrowid or 0
 
 
 def _overwrite(file: BinaryIO) -> None:

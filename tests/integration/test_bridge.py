@@ -18,7 +18,7 @@ from lungate.limits import MAX_BYTES
 from tests.kit import forms
 from tests.kit.certificates import issue
 from tests.kit.needs import need
-from tests.kit.pacs import Archive, bridge, idle, listed, read, small, store
+from tests.kit.pacs import Archive, bridge, idle, listed, read, small, store, summary
 from tests.kit.processes import free_port, run, until
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -104,8 +104,15 @@ def test_only_new_pixels_or_a_corrected_patient_make_a_film_new(running):
     ]:
         before = running.metric("lungate_pacs_received_total", outcome=outcome)
         store(running.port, film)
+        until(lambda: idle(running))
         assert running.metric("lungate_pacs_received_total", outcome=outcome) == before + 1, outcome
-    assert len(results_for(running, first)) == 1 + 3 * 2
+    reports = [(made.PatientID, summary(made)[:9]) for made in results_for(running, first) if made.Modality == "SR"]
+    assert [(who, words) for who, words in reports if words in ("Not read,", "Withdrawn")] == [
+        ("P1", "Not read,"),
+        ("P1", "Withdrawn"),
+        ("corrected", "Withdrawn"),
+    ]
+    assert len(reports) == 6
 
 
 def test_every_dropped_object_leaves_its_reason(running):
@@ -243,7 +250,8 @@ def test_results_leave_the_reserve_and_are_sent_once_from_a_full_disk(gateway, t
     finally:
         run("umount", "--lazy", tmp_path)
     assert set(statuses) == {0, 0xA700}
-    assert len(archive.received) == 2 * statuses.count(0)
+    assert len(archive.received) == len(set(archive.received))
+    assert [len(made) for made in archive.results().values()] == [2] * statuses.count(0)
 
 
 def test_a_jpeg_xl_film_is_screened(running, tmp_path, monkeypatch):

@@ -1,16 +1,21 @@
 """Results that are put together by hand, so that a test needs no particular release."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from lungate.results.extent import FULL_LUNG, LEVELS, OPACITY, Extent, grade_of
-from lungate.results.film import Result
+from lungate.results.film import PictureKind, Result
 from lungate.results.scores import Decision, Finding, FindingDecision, Scores
+from tests.kit import forms
 
 
 def with_opacity(right=0.0, left=0.0, *, doubts=(), release="made-up", **fields):
     """The opacity fills each lung from its base."""
-    zones = {}
+    right, left, zones = float(right), float(left), {}
     for side, extent in (("right", right), ("left", left)):
         for place, level in enumerate(reversed(LEVELS)):
-            zones[f"{side}_{level}"] = round(min(1, max(0, len(LEVELS) * extent / FULL_LUNG - place)), 2)
+            zones[f"{side}_{level}"] = round(min(1.0, max(0.0, len(LEVELS) * extent / FULL_LUNG - place)), 2)
     total = round(right + left, 1)
     scores = Scores(
         decision=Decision.SUSPECTED if total else Decision.NOT_SUSPECTED,
@@ -26,3 +31,10 @@ def with_opacity(right=0.0, left=0.0, *, doubts=(), release="made-up", **fields)
         limits=("For adults only.",),
     )
     return Result(release, scores.in_doubt(doubts) if doubts else scores, **fields)
+
+
+def drawn(result, shape=(512, 512)):
+    """With pictures, whose opacity is a rectangle in the lower left of the film."""
+    mask = np.zeros(shape, np.uint8)
+    mask[shape[0] // 2 : 3 * shape[0] // 4, shape[1] // 8 : 3 * shape[1] // 8] = 255
+    return replace(result, pictures=dict.fromkeys([PictureKind.OVERLAY, PictureKind.OPACITY_MASK], forms.png(mask)))

@@ -190,3 +190,13 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, reason: unknown_caller}
             exp_annotations: {summary: "The PACS bridge keeps rejecting a sender: unknown_caller."}
+  - interval: 1m
+    input_series:
+      - {series: 'lungate_pacs_worked_total{outcome="refused"}', values: 0+0x10 1+0x10}
+    alert_rule_test:
+      - {alertname: LungatePacsClassRefused, eval_time: 9m}
+      - alertname: LungatePacsClassRefused
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A destination refuses one of the PACS bridge's kinds of object.}

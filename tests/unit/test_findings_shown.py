@@ -8,13 +8,13 @@ import pydicom
 
 from lungate.results.film import PictureKind, Result
 from lungate.results.scores import Decision, Finding, FindingDecision, Scores
-from lungate_gateway.pacs.capture import make_capture
-from lungate_gateway.pacs.objects import source_of
-from lungate_gateway.pacs.report import make_report
+from lungate_gateway.pacs.documents.picture import make_picture
+from lungate_gateway.pacs.documents.report import make_report
 from lungate_gateway.web.accounts import Accounts
 from lungate_gateway.web.app import make_app
 from lungate_gateway.web.config import WebSettings
 from tests.kit import forms
+from tests.kit.pacs import document_for
 
 FINDINGS = {
     "Atelectasis": Finding(0.01, 0.1, FindingDecision.ABSENT),
@@ -29,10 +29,10 @@ LINE = "effusion: present, at 60.0% against a threshold of 20.0%."
 
 
 def test_in_the_dicom_objects(film):
-    report = pydicom.dcmread(io.BytesIO(make_report(source_of(film), RESULT)))
+    report = pydicom.dcmread(io.BytesIO(make_report(document_for(film, RESULT))))
     texts = [str(element.value) for element in report.iterall() if element.keyword in ("TextValue", "CodeMeaning")]
     assert {f"<b>{LINE}", "Flagged for <b>effusion"} <= set(texts)
-    assert pydicom.dcmread(io.BytesIO(make_capture(source_of(film), RESULT))).Rows > 700
+    assert pydicom.dcmread(io.BytesIO(make_picture(document_for(film, RESULT)))).Rows > 700
 
 
 def test_on_the_page_and_in_a_notebook(tmp_path):

@@ -2,7 +2,8 @@
 
 import shutil
 
-from lungate_gateway.pacs.queue import Queue
+from lungate_gateway.pacs.queue.history import History
+from lungate_gateway.pacs.queue.schema import open_queue
 from lungate_gateway.web.accounts import Accounts
 from tests.kit.processes import ROOT
 
@@ -11,9 +12,16 @@ STORED = ROOT / "tests/stored"
 
 def test_a_queue(tmp_path):
     shutil.copy(STORED / "queue-1.sqlite", tmp_path / "queue.sqlite")
-    queue = Queue(tmp_path)
-    assert (queue.next("received"), queue.next("screened")) == ((1, {"film": b"film"}), (2, {"report": b"report"}))
-    assert queue.rows(everything=True)[2]["result"] == {"outcome": "not_screened"}
+    queue = open_queue(tmp_path)
+    assert [(row["id"], row["state"], row["instance_uid"], row["result"]) for row in History(queue).everything()] == [
+        (1, "received", "1.2.0", None),
+        (2, "screened", "1.2.1", {"outcome": "screened"}),
+        (3, "done", "1.2.2", {"outcome": "not_screened"}),
+    ]
+    with queue.transaction() as db:
+        kept = db.execute("SELECT data FROM files UNION ALL SELECT data FROM outgoing").fetchall()
+        assert [row["data"] for row in kept] == [b"film", b"report"]
+        assert not db.execute("PRAGMA foreign_key_check").fetchall()
 
 
 def test_accounts(tmp_path):

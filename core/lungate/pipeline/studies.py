@@ -1,6 +1,7 @@
 """From the results of a study's films to one answer."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from lungate.pipeline.comparison import compare
@@ -22,15 +23,20 @@ def answer_study(
     """`releases` are those that may have answered, by name, and `live` is the one that answers for a bad request."""
     if fault := _fault(results, previous):
         return refuse_study(fault, live)
+    study = choose_film(results)
+    if previous:
+        return replace(study, change=compare(study.result, previous, releases.get(study.result.release)))
+    return study
+
+
+def choose_film(results: Sequence[Result]) -> StudyResult:
     index, choice, omissions = _choose(results)
     passed_over = tuple(
         _passed_over(place, result, omissions.get(place, Omission.NOT_SCREENED))
         for place, result in enumerate(results)
         if place != index
     )
-    used = results[index]
-    change = compare(used, previous, releases.get(used.release)) if previous else None
-    return StudyResult(used, index, choice, passed_over, change)
+    return StudyResult(results[index], index, choice, passed_over)
 
 
 def refuse_study(fault: str, release: str) -> StudyResult:

@@ -1,9 +1,20 @@
 """A study's result in sentences. Those on a single film are in `wording`."""
 
+from datetime import datetime
+
 from lungate.results.change import Change, Direction, NotCompared
 from lungate.results.choice import Choice, Omission
-from lungate.results.extent import FULL_LUNG
+from lungate.results.extent import FULL_LUNG, Extent
+from lungate.results.film import Result
+from lungate.results.scores import Decision, FindingDecision
+from lungate.results.wording import headline
 
+CORRECTED = "This result replaces an earlier one for this study."
+WITHDRAWN = (
+    "Withdrawn. Disregard Lungate's earlier result for this study, because its film has been moved to another patient "
+    "or study."
+)
+WITHDRAWN_TITLE = "Withdrawn: disregard the earlier Lungate result"
 CHOICES = {
     Choice.ONLY_FILM: "it is the only film that could be screened",
     Choice.ORIGINAL: "it is the original, and the others are derived copies",
@@ -36,9 +47,47 @@ def change(change: Change) -> str:
     return f"{change.direction.capitalize()} than in the previous study."
 
 
-def change_figures(change: Change) -> str:
-    """The numbers behind a direction."""
+def comparison(compared: Change, previous_taken: datetime | None) -> str:
+    """The numbers behind a direction, or why there is none."""
+    if compared.direction is None:
+        return change(compared)
+    when = f"On {previous_taken.day} {previous_taken:%B %Y}" if previous_taken else "In the previous study"
     return (
-        f"The extent was {change.previous_total:.1f} of {2 * FULL_LUNG}, and has moved by {change.difference:+.1f}. "
-        f"A move of {change.noise:.2g} or more counts as a change."
+        f"{when} the extent was {compared.previous_total:.1f} of {2 * FULL_LUNG}. "
+        f"It has moved by {compared.difference:+.1f}, where {compared.noise:.2g} or more counts as a change."
     )
+
+
+def chosen(choice: Choice, films: int) -> str:
+    return f"One of {films} films was used, because {CHOICES[choice]}."
+
+
+def title(result: Result, compared: Change | None, length: int) -> str:
+    """The summary in at most so many characters. It is worded more briefly if need be, since a cut could mislead."""
+    trend = f", {compared.direction}" if compared and compared.direction else ""
+    titles = [f"{words}{trend}" for words in _titles(result)]
+    return next((words for words in titles if len(words) <= length), "See the report")
+
+
+def _titles(result: Result) -> list[str]:
+    """From the fullest to the briefest."""
+    scores, first_sentence = result.scores, result.summary.partition(". ")[0].removesuffix(".")
+    if not scores:
+        return [first_sentence, first_sentence.partition(",")[0]]
+    if scores.doubts:
+        return [first_sentence, "Indeterminate"]
+    if not (scores.extent and scores.opacity_leads):
+        return [first_sentence, headline(scores)]
+    if scores.extent.total:
+        grade, lungs = scores.extent.grade.capitalize(), _affected_lungs(scores.extent)
+        return [first_sentence, f"{grade} opacity in {lungs}", f"{grade} opacity"]
+    is_flagged = any(finding.decision is FindingDecision.PRESENT for finding in scores.findings.values())
+    if is_flagged or scores.decision is Decision.SUSPECTED:
+        return ["No lung opacity, but flagged"]
+    return [first_sentence]
+
+
+def _affected_lungs(extent: Extent) -> str:
+    if extent.right and extent.left:
+        return "both lungs"
+    return "the right lung" if extent.right else "the left lung"

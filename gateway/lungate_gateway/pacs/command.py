@@ -1,22 +1,25 @@
 """`lungate pacs`."""
 
+import heapq
 import json
 import os
-from datetime import datetime
-from typing import Any
+from collections.abc import Iterable
 
 import click
 
 from lungate_gateway.observability.logs import use_json_logs
+from lungate_gateway.pacs import listing
 from lungate_gateway.pacs.config import BridgeSettings
-from lungate_gateway.pacs.drops import DropLog
-from lungate_gateway.pacs.queue import Queue
+from lungate_gateway.pacs.drops import DropLog, DropReason
+from lungate_gateway.pacs.queue import upkeep
+from lungate_gateway.pacs.queue.history import History
+from lungate_gateway.pacs.queue.schema import existing_key, open_queue
 from lungate_gateway.settings import settings_command
 
 
 @settings_command(BridgeSettings, "LUNGATE_PACS_")
 def command(settings: BridgeSettings) -> None:
-    """Take films from a PACS over DICOM, screen them through a gateway, and send the results into the same study."""
+    """Take studies from a PACS over DICOM, screen them through a gateway, and send each one's result back."""
     from lungate_gateway.pacs.bridge import run
 
     use_json_logs()
@@ -26,51 +29,58 @@ def command(settings: BridgeSettings) -> None:
 
 
 @command.command("list")
-@click.option("--all", "everything", is_flag=True, help="Finished films too, with their results, and what was dropped.")
+@click.argument("wanted", metavar="[ACCESSION_OR_UID]", default="")
+@click.option("--patient", metavar="ID", default="", help="Find the studies of this Patient ID.")
+@click.option("--all", "everything", is_flag=True, help="Finished studies too, and what was dropped.")
 @click.option("--dropped", is_flag=True, help="Only dropped objects and rejected associations, with their reasons.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 @click.pass_obj
-def list_(settings: BridgeSettings, everything: bool, dropped: bool, as_json: bool) -> None:
-    """Show the films that are waiting or have failed."""
-    queue = Queue(settings.state, create=False)
-    rows = [] if dropped else queue.rows(everything=everything)
-    if everything or dropped:
-        as_a_film = {"id": None, "state": "dropped", "tries": 0, "error": "", "result": None}
-        rows += [as_a_film | drop for drop in DropLog.read(settings.state)]
-        rows.sort(key=lambda row: row["received"])
-    for row in rows:
-        click.echo(json.dumps(row) if as_json else _line(row))
-    limits = dict.fromkeys(limit for row in rows if row["result"] for limit in row["result"].get("limits", ()))
-    if limits and not as_json:
+def list_(settings: BridgeSettings, wanted: str, patient: str, everything: bool, dropped: bool, as_json: bool) -> None:
+    """Show the studies that are waiting or have failed, or one study's way from arrival to delivery."""
+    queue = open_queue(settings.state, create=False)
+    history, is_search = History(queue), bool(wanted or patient)
+    studies: Iterable[listing.Row]
+    if is_search:
+        key = existing_key(queue, settings.key_path)
+        clues = {
+            "uid": wanted.strip() or None,
+            "accession": key.accession(wanted) if key else None,
+            "patient_id": key.patient_id(patient) if key else None,
+        }
+        studies, drops = list(history.find(**clues)), DropLog.read(settings.state, **clues)
+        if studies and not dropped:  # our own results come back as a rule, which tells nothing
+            drops = [drop for drop in drops if drop["reason_code"] != DropReason.OWN_RESULT]
+        if not (studies or drops):
+            raise click.ClickException("nothing by that name has reached the bridge, or its records have expired")
+    else:
+        studies = history.everything() if everything else history.unfinished()
+        drops = DropLog.read(settings.state) if everything or dropped else []
+
+    limits: dict[str, None] = {}
+    for row in heapq.merge(() if dropped else studies, map(listing.as_study, drops), key=lambda row: row["received"]):
+        if as_json:
+            click.echo(json.dumps(row))
+        else:
+            click.echo("\n".join(listing.way(row)) if is_search and row["id"] else listing.line(row))
+            limits |= dict.fromkeys((row["result"] or {}).get("limits", ()))
+    if limits:
         click.echo("\n".join(["", *limits]))
 
 
-def _line(row: dict[str, Any]) -> str:
-    """What a sender chose is quoted, so that it cannot reach the terminal as control characters."""
-    result = row["result"] or {}
-    note = row["error"] or result.get("decision") or result.get("reason", "")
-    if row["state"] == "dropped":
-        note = row["reason_code"]
-        if row["address"]:
-            note += f" from {row['caller']!r} at {row['address']}"
-    received = f"{datetime.fromtimestamp(row['received']):%F %T}"
-    return f"{row['id'] or '':6}  {row['state']:8}  {received}  {row['instance_uid']!r}  {note}"
+@command.command()
+@click.argument("study_ids", metavar="[ID]...", nargs=-1, type=int)
+@click.pass_obj
+def retry(settings: BridgeSettings, study_ids: tuple[int, ...]) -> None:
+    """Try failed studies again: these, or else all."""
+    click.echo(f"{upkeep.retry(open_queue(settings.state, create=False), study_ids)} will be tried again")
 
 
 @command.command()
-@click.argument("film_ids", metavar="[ID]...", nargs=-1, type=int)
+@click.argument("study_ids", metavar="[ID]...", nargs=-1, type=int)
+@click.option("--all", "everything", is_flag=True, help="Every failed study.")
 @click.pass_obj
-def retry(settings: BridgeSettings, film_ids: tuple[int, ...]) -> None:
-    """Try failed films again: these, or else all."""
-    click.echo(f"{Queue(settings.state, create=False).retry(film_ids)} will be tried again")
-
-
-@command.command()
-@click.argument("film_ids", metavar="[ID]...", nargs=-1, type=int)
-@click.option("--all", "everything", is_flag=True, help="Every failed film.")
-@click.pass_obj
-def purge(settings: BridgeSettings, film_ids: tuple[int, ...], everything: bool) -> None:
-    """Delete failed films for good. One that is sent again is then screened as new."""
-    if bool(film_ids) == everything:
-        raise click.UsageError("Give the films' IDs, or --all.")
-    click.echo(f"{Queue(settings.state, create=False).purge(film_ids)} deleted")
+def purge(settings: BridgeSettings, study_ids: tuple[int, ...], everything: bool) -> None:
+    """Delete the films and results of failed studies for good. One that is sent again is then screened as new."""
+    if bool(study_ids) == everything:
+        raise click.UsageError("Give the studies' IDs, or --all.")
+    click.echo(f"{upkeep.purge(open_queue(settings.state, create=False), study_ids)} deleted")

@@ -11,7 +11,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from lungate_gateway.database import Database
+from lungate_gateway.database import Database, insert
 from lungate_gateway.observability.logs import fields
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,12 @@ _MIGRATIONS = [
             reason_code TEXT NOT NULL, number INTEGER NOT NULL, received REAL NOT NULL, caller TEXT NOT NULL,
             address TEXT NOT NULL, sop_class_uid TEXT NOT NULL, instance_uid TEXT NOT NULL, study_uid TEXT NOT NULL,
             PRIMARY KEY (reason_code, number)) WITHOUT ROWID"""
-    ]
+    ],
+    [
+        "ALTER TABLE drops ADD COLUMN accession TEXT NOT NULL DEFAULT ''",
+        "ALTER TABLE drops ADD COLUMN patient_id TEXT NOT NULL DEFAULT ''",
+        "CREATE INDEX by_study ON drops (study_uid)",
+    ],
 ]
 
 
@@ -33,6 +38,7 @@ class DropReason(StrEnum):
 
     OWN_RESULT = "own_result"
     REPEAT = "repeat"
+    OUTDATED = "outdated"
     OLD_STUDY = "old_study"
     OTHER_SOP_CLASS = "other_sop_class"
     OTHER_MODALITY = "other_modality"
@@ -65,6 +71,8 @@ class Origin:
     sop_class_uid: str = ""
     instance_uid: str = ""
     study_uid: str = ""
+    accession: str = ""  # as a keyed hash
+    patient_id: str = ""  # as a keyed hash
 
 
 class DropLog:
@@ -72,13 +80,29 @@ class DropLog:
         self._database = Database(folder / "dropped.sqlite", _MIGRATIONS, create=True)
 
     @classmethod
-    def read(cls, folder: Path) -> list[dict[str, Any]]:
-        """Every record, oldest first. This makes no file, which the bridge might then have no right to write."""
+    def read(cls, folder: Path, **clues: str | None) -> list[dict[str, Any]]:
+        """Every record, oldest first, or those that have a `uid`, `accession` or `patient_id`.
+
+        This makes no file, which the bridge might then have no right to write.
+        """
         if not (folder / "dropped.sqlite").exists():
             return []
         columns = "received, reason_code, caller, address, sop_class_uid, instance_uid, study_uid"
+        matches = ":uid IN (instance_uid, study_uid) OR accession = :accession OR patient_id = :patient_id"
+        query = f"SELECT {columns} FROM drops WHERE {matches if clues else 1} ORDER BY received"
         with cls(folder)._database.transaction() as db:
-            return [dict(row) for row in db.execute(f"SELECT {columns} FROM drops ORDER BY received")]
+            return [dict(row) for row in db.execute(query, clues)]
+
+    def own_objects(self, study_uid: str, since: float) -> set[tuple[str, str]]:
+        """The SOP class and instance UIDs of our results that have come back with a study."""
+        query = """SELECT sop_class_uid, instance_uid FROM drops INDEXED BY by_study
+            WHERE study_uid = ? AND reason_code = ? AND received >= ?"""
+        with self._database.transaction() as db:
+            return {(row[0], row[1]) for row in db.execute(query, [study_uid[:64], DropReason.OWN_RESULT, since])}
+
+    def expire(self, before: float) -> None:
+        with self._database.transaction() as db:
+            db.execute("DELETE FROM drops WHERE received < ?", [before])
 
     def record(self, reason: StrEnum, origin: Origin) -> bool:
         """False if the record could not be written. The log then has the reason, without the UIDs."""
@@ -90,11 +114,7 @@ class DropLog:
                 db.execute(
                     "DELETE FROM drops WHERE reason_code = ? AND number <= ?", [reason, number - KEPT_PER_REASON]
                 )
-                db.execute(
-                    """INSERT INTO drops VALUES
-                    (:reason, :number, :now, :caller, :address, :sop_class_uid, :instance_uid, :study_uid)""",
-                    values | {"reason": reason, "number": number, "now": time.time()},
-                )
+                insert(db, "drops", values | {"reason_code": reason, "number": number, "received": time.time()})
         except sqlite3.Error:
             log.exception("a drop could not be recorded", extra=fields(reason=reason, address=origin.address))
             return False

@@ -3,12 +3,13 @@
 import io
 import re
 import zlib
-from datetime import date
+from datetime import date, datetime
 
 from pydicom import Dataset, uid
 from pydicom.filereader import read_dataset, read_preamble
 from pydicom.multival import MultiValue
 
+from lungate.imaging.acquisition import read_acquisition
 from lungate.imaging.tags import code
 from lungate.limits import MAX_BYTES
 from lungate.results.reasons import Reason, Refusal
@@ -65,3 +66,18 @@ def latest_date(header: Dataset) -> date | None:
     """The last day on which the film may have been made. A study can be opened long before its film is taken."""
     dates = [parse_date(code(header, keyword)[:8]) for keyword in _DATES]
     return max((day for day in dates if day and day > _LAST_PLACEHOLDER), default=None)
+
+
+def is_older(header: Dataset, days: int) -> bool:
+    """Whether all the film's dates are more than so many days ago. With 0 days, no film is."""
+    taken = latest_date(header)
+    return bool(days) and taken is not None and (date.today() - taken).days > days
+
+
+def time_taken(header: Dataset) -> datetime:
+    """As nearly as the tags tell. A film with no usable date counts as taken now, and one with no time at day's end."""
+    time = read_acquisition(header).time
+    if time and time.date() > _LAST_PLACEHOLDER:
+        return time
+    day = latest_date(header)
+    return datetime.combine(day, datetime.max.time()) if day else datetime.now()

@@ -4,8 +4,7 @@ import hashlib
 import io
 import logging
 import threading
-from dataclasses import dataclass, replace
-from datetime import date
+from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
@@ -13,16 +12,20 @@ import pydicom
 from pydicom import Dataset, uid
 
 from lungate.errors import LungateError
+from lungate.imaging.acquisition import read_acquisition
 from lungate.imaging.geometry import resize
 from lungate.imaging.pool import Decoders
 from lungate.results.reasons import Outcome, Reason, Refusal
 from lungate_gateway.observability.logs import fields
-from lungate_gateway.pacs.config import BridgeSettings
+from lungate_gateway.pacs.documents.source import without_pixels
+from lungate_gateway.pacs.documents.uids import is_ours
 from lungate_gateway.pacs.drops import DropLog, DropReason, Origin
-from lungate_gateway.pacs.header import latest_date, read_header, text
+from lungate_gateway.pacs.header import is_older, read_header, text
+from lungate_gateway.pacs.identity import arrival_of, origin_of
+from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.metrics import Metrics, Receipt
-from lungate_gateway.pacs.objects import is_ours, without_pixels
-from lungate_gateway.pacs.queue import Arrival, DiskFull, Limits, Queue, QueueFull
+from lungate_gateway.pacs.queue.arrival import Pixels
+from lungate_gateway.pacs.queue.inbox import Added, DiskFull, Inbox, QueueFull
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +41,6 @@ _STATUSES = {
     Receipt.UNAVAILABLE: _OUT_OF_RESOURCES,
     Receipt.UNREADABLE: _CANNOT_UNDERSTAND,
 }
-_RESULT_BYTES = 6 * 2**20  # a report and the largest capture, however small the film is
-_IDENTITY = ("SOPInstanceUID", "StudyInstanceUID", "PatientID", "PatientName", "PatientBirthDate", "PatientSex")
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,23 @@ class _Disposition:
     reason: StrEnum | None = None  # to record, for anything but a film that was queued
 
 
+_ADDED = {
+    Added.NEW: _Disposition(Receipt.QUEUED),
+    Added.REPEAT: _Disposition(Receipt.REPEAT, DropReason.REPEAT),
+    Added.OUTDATED: _Disposition(Receipt.REPEAT, DropReason.OUTDATED),
+}
+
+
 class Intake:
     def __init__(
-        self, settings: BridgeSettings, queue: Queue, drops: DropLog, decoders: Decoders, metrics: Metrics
+        self, inbox: Inbox, drops: DropLog, decoders: Decoders, key: Key, metrics: Metrics, max_study_days: int
     ) -> None:
-        self._queue = queue
+        self._inbox = inbox
         self._drops = drops
         self._decoders = decoders
+        self._key = key
         self._metrics = metrics
-        self._max_study_days = settings.max_study_days
-        self._limits = Limits(
-            max_films=settings.max_films,
-            min_free_bytes=settings.min_free_megabytes * 2**20,
-            result_bytes=_RESULT_BYTES if settings.destination else 0,
-        )
+        self._max_study_days = max_study_days
         self._one_at_a_time = threading.Lock()  # decoding and storing a film each make a copy of it
 
     def store(self, file: bytes, origin: Origin) -> int:
@@ -69,7 +73,7 @@ class Intake:
         header: Dataset | Refusal
         try:
             header = read_header(file)
-            origin = replace(origin, study_uid=text(header, "StudyInstanceUID"))
+            origin = origin_of(header, origin, self._key)
         except Refusal as refusal:
             header = refusal
         disposition = self._dispose(file, header, origin)
@@ -94,9 +98,9 @@ class Intake:
             return _Disposition(Receipt.OWN, DropReason.OWN_RESULT)
         if not (origin.study_uid and text(header, "SOPInstanceUID")):  # a result would have nowhere to go
             return _Disposition(Receipt.UNREADABLE, DropReason.NO_STUDY)
-        if self._is_old(header):
-            return _Disposition(Receipt.OLD, DropReason.OLD_STUDY)
         try:
+            if self._is_prior(header):
+                return _Disposition(Receipt.OLD, DropReason.OLD_STUDY)
             with self._one_at_a_time:
                 return self._enqueue(file, header, origin)
         except QueueFull:
@@ -108,11 +112,12 @@ class Intake:
             log.exception("could not take a film", extra=fields(cause=cause))
             return _Disposition(Receipt.UNAVAILABLE, DropReason.BRIDGE_ERROR)
 
-    def _is_old(self, header: Dataset) -> bool:
-        taken = latest_date(header)
-        if not self._max_study_days or taken is None:
+    def _is_prior(self, header: Dataset) -> bool:
+        """An old study that we know is none, since it may have come for a correction or for its result."""
+        if not is_older(header, self._max_study_days):
             return False
-        return (date.today() - taken).days > self._max_study_days
+        uids = text(header, "SOPInstanceUID"), text(header, "StudyInstanceUID")
+        return not self._inbox.knows(*uids, read_acquisition(header).time)
 
     def _enqueue(self, file: bytes, header: Dataset, origin: Origin) -> _Disposition:
         try:
@@ -120,32 +125,20 @@ class Intake:
             thumbnail = np.rint(255 * resize(pixels, (16, 16))).astype(np.uint8).tobytes()
         except Refusal as refusal:
             if refusal.reason.outcome is Outcome.ERROR:
-                return self._enqueue_unreadable(header, refusal)
+                return self._enqueue_unreadable(header, refusal, origin)
             # A CR or DX object is a radiograph whatever its Modality says, so that is still owed a report.
             if refusal.reason is Reason.OTHER_MODALITY and origin.sop_class_uid == uid.SecondaryCaptureImageStorage:
                 return _Disposition(Receipt.OTHER, DropReason.OTHER_MODALITY)
             thumbnail = b""
         dataset = pydicom.dcmread(io.BytesIO(file))
-        pixel_digest = hashlib.sha256(dataset.get("PixelData") or b"").hexdigest()
-        arrival = _arrival(header, pixel_digest, dataset.file_meta.TransferSyntaxUID, thumbnail)
-        if self._queue.add(arrival, file, self._limits):
-            return _Disposition(Receipt.QUEUED)
-        return _Disposition(Receipt.REPEAT, DropReason.REPEAT)
+        digest = hashlib.sha256(dataset.get("PixelData") or b"").hexdigest()
+        arrival = arrival_of(
+            header, Pixels(digest, dataset.file_meta.TransferSyntaxUID, thumbnail), origin.caller, self._key
+        )
+        return _ADDED[self._inbox.add(arrival, file)]
 
-    def _enqueue_unreadable(self, header: Dataset, refusal: Refusal) -> _Disposition:
+    def _enqueue_unreadable(self, header: Dataset, refusal: Refusal, origin: Origin) -> _Disposition:
         """The sender is told of the failure, and the study gets one report of it however often the film is sent."""
-        arrival = _arrival(header, refusal.reason, "", b"")  # with no digest, so that a sound copy counts as new
-        self._queue.add(replace(arrival, refusal=refusal), without_pixels(header), self._limits)
+        pixels = Pixels(refusal.reason, refusal=refusal)  # with no digest, so that a sound copy counts as new
+        self._inbox.add(arrival_of(header, pixels, origin.caller, self._key), without_pixels(header))
         return _Disposition(Receipt.UNREADABLE, refusal.reason)
-
-
-def _arrival(header: Dataset, pixel_digest: str, syntax: str, thumbnail: bytes) -> Arrival:
-    identity = "\0".join(str(header.get(keyword) or "") for keyword in _IDENTITY)
-    return Arrival(
-        identity_digest=hashlib.sha256(identity.encode()).hexdigest(),
-        pixel_digest=pixel_digest,
-        syntax=syntax,
-        thumbnail=thumbnail,
-        instance_uid=text(header, "SOPInstanceUID"),
-        study_uid=text(header, "StudyInstanceUID"),
-    )

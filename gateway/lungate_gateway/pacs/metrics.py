@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from enum import StrEnum
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from prometheus_client import CollectorRegistry, Counter
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from lungate.results.reasons import Outcome
-from lungate_gateway.pacs.drops import DropReason, Rejection
-from lungate_gateway.pacs.queue import Queue
+from lungate_gateway.pacs.drops import Rejection
+from lungate_gateway.pacs.queue.history import History
 
 
 class Receipt(StrEnum):
@@ -23,24 +25,42 @@ class Receipt(StrEnum):
     UNAVAILABLE = "unavailable"
 
 
-class Metrics:
-    def __init__(self, queue: Queue) -> None:
-        self.registry = CollectorRegistry()
-        steps = (*Outcome, DropReason.OTHER_BODY_PART, "delivered", "retried")
-        self.received = self._counter("received", "Objects sent to us, by what became of them.", "outcome", Receipt)
-        self.worked = self._counter("worked", "Steps taken on queued films.", "outcome", steps)
-        self.rejected = self._counter("rejected", "Associations rejected or broken off.", "reason", Rejection)
+class Work(StrEnum):
+    """A step on a study, other than a new result, which is counted by its `Outcome`."""
 
-        films = Gauge("lungate_pacs_queue_films", "Unfinished films.", ["state"], registry=self.registry)
-        for state in queue.counts():
-            films.labels(state).set_function(lambda state=state: queue.counts()[state])  # type: ignore[misc]
-        oldest = Gauge(
-            "lungate_pacs_oldest_film_seconds", "The age of the oldest film still being tried.", registry=self.registry
-        )
-        oldest.set_function(queue.oldest_seconds)
+    OTHER_BODY_PART = "other_body_part"
+    PASSED_OVER = "passed_over"
+    WITHDRAWN = "withdrawn"
+    RESENT = "resent"
+    DELIVERED = "delivered"
+    REFUSED = "refused"
+    RETRIED = "retried"
+
+
+class Metrics:
+    def __init__(self, history: History) -> None:
+        self.registry = CollectorRegistry()
+        self.received = self._counter("received", "Objects sent to us, by what became of them.", "outcome", Receipt)
+        self.worked = self._counter("worked", "Steps taken on queued studies.", "outcome", (*Outcome, *Work))
+        self.rejected = self._counter("rejected", "Associations rejected or broken off.", "reason", Rejection)
+        self.registry.register(_Backlog(history))
 
     def _counter(self, name: str, description: str, label: str, values: Iterable[str]) -> Counter:
         counter = Counter(f"lungate_pacs_{name}", description, [label], registry=self.registry)
         for value in values:  # each starts at 0, so that Prometheus sees its first increase
             counter.labels(value)
         return counter
+
+
+class _Backlog(Collector):
+    """It counts all states at one moment, so that a study on its way from one to the next is never missed."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+
+    def collect(self) -> Iterable[GaugeMetricFamily]:
+        films = GaugeMetricFamily("lungate_pacs_queue_films", "Unfinished films and results.", labels=["state"])
+        for state, count in self._history.counts().items():
+            films.add_metric([state], count)
+        oldest = "The age of the oldest film or result still being tried."
+        return films, GaugeMetricFamily("lungate_pacs_oldest_film_seconds", oldest, self._history.oldest_seconds())

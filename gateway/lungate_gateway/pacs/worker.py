@@ -1,134 +1,176 @@
-"""Screening the queue's films, and delivering their results."""
+"""What becomes of a study once it has settled: a result, a correction, a withdrawal, or its result once more."""
 
 import logging
-import sqlite3
-import threading
-from collections.abc import Callable, Mapping
-from typing import Any
+import time
+from dataclasses import replace
 
-from lungate.client import Client
-from lungate.errors import LungateError
-from lungate.imaging.tags import read_tags
-from lungate.results.film import PictureKind, Request, Result
-from lungate.results.reasons import Reason
+from pydicom import Dataset
+
+from lungate.limits import MAX_STUDY_FILMS
 from lungate_gateway.observability.logs import fields
-from lungate_gateway.pacs.capture import make_capture
 from lungate_gateway.pacs.config import BridgeSettings
+from lungate_gateway.pacs.destinations import Kind
+from lungate_gateway.pacs.documents.source import filing_of, source_of
+from lungate_gateway.pacs.documents.uids import SOP_CLASSES, instance_uid, is_ours, new_uid
 from lungate_gateway.pacs.drops import DropLog, DropReason, Origin
-from lungate_gateway.pacs.header import read_header, text
-from lungate_gateway.pacs.metrics import Metrics
-from lungate_gateway.pacs.objects import source_of
-from lungate_gateway.pacs.queue import Entry, Queue
-from lungate_gateway.pacs.report import make_report
-from lungate_gateway.pacs.sender import Sender
+from lungate_gateway.pacs.header import is_older, read_header, text, time_taken
+from lungate_gateway.pacs.identity import origin_of, person_of
+from lungate_gateway.pacs.keys import Key
+from lungate_gateway.pacs.loop import cause_of
+from lungate_gateway.pacs.metrics import Metrics, Work
+from lungate_gateway.pacs.queue.schema import FilmState
+from lungate_gateway.pacs.queue.studies import Record, Step, Studies, Study
+from lungate_gateway.pacs.routing import Route, Router
+from lungate_gateway.pacs.screening import Gateway, Screening, weigh
 
 log = logging.getLogger(__name__)
 
 
-class Worker:
+class StudyWorker:
     def __init__(
-        self,
-        settings: BridgeSettings,
-        queue: Queue,
-        drops: DropLog,
-        client: Client,
-        metrics: Metrics,
-        stopping: threading.Event,
+        self, settings: BridgeSettings, studies: Studies, gateway: Gateway, key: Key, drops: DropLog, metrics: Metrics
     ) -> None:
         self._settings = settings
-        self._queue = queue
+        self._studies = studies
+        self._gateway = gateway
+        self._key = key
         self._drops = drops
-        self._client = client
         self._metrics = metrics
-        self._stopping = stopping
-        self._sender = Sender(settings)
+        self._router = Router(settings.destinations, key)
 
-    def screen_films(self) -> None:
-        self._work("received", self._screen)
-
-    def deliver_results(self) -> None:
-        self._work("screened", self._deliver)
-
-    def _work(self, state: str, step: Callable[[Entry], None]) -> None:
-        """Take each entry in `state` through `step`. Nothing that goes wrong with one may end the loop."""
-        while not self._stopping.is_set():
-            try:
-                entry = self._queue.next(state)
-                if entry is None or not self._attempt(step, entry):
-                    self._stopping.wait(0.2)
-            except Exception:
-                log.exception("the queue cannot be used")
-                self._stopping.wait(1)
-
-    def _attempt(self, step: Callable[[Entry], None], entry: Entry) -> bool:
+    def step(self) -> bool:
+        if not (study := self._studies.next()):
+            return False
         try:
-            step(entry)
+            work, step = self._work_on(study)
+            if self._studies.advance(study, step) and work:
+                self._metrics.worked.labels(work).inc()
         except Exception as error:
-            expected = isinstance(error, LungateError)
-            cause = str(error) if expected else f"the bridge failed with {type(error).__name__}"
-            log.warning("will try again", extra=fields(film=entry.id, cause=cause), exc_info=not expected)
-            self._queue.postpone(
-                entry.id,
-                cause,
-                longest=self._settings.max_retry_seconds,
-                give_up_after=3600 * self._settings.give_up_hours,
-            )
-            self._metrics.worked.labels("retried").inc()
+            cause = cause_of(error)
+            log.warning("will try again", extra=fields(study=study.id, cause=cause))
+            self._studies.postpone(study, cause, self._settings.retries)
+            self._metrics.worked.labels(Work.RETRIED).inc()
             return False
         return True
 
-    def _screen(self, entry: Entry) -> None:
-        file = entry.objects["film"]
-        result, header = self._result_for(entry), read_header(file)
-        outcome: str = result.outcome
-        objects = {}
-        if _is_another_body_part(result, read_tags(header).other_part):
-            outcome = DropReason.OTHER_BODY_PART
-            origin = Origin(
-                sop_class_uid=text(header, "SOPClassUID"),
-                instance_uid=text(header, "SOPInstanceUID"),
-                study_uid=text(header, "StudyInstanceUID"),
-            )
-            self._drops.record(DropReason.OTHER_BODY_PART, origin)
-        elif self._settings.destination:
-            source = source_of(file)
-            objects["report"] = make_report(source, result)
-            if result.scores:
-                objects["capture"] = make_capture(source, result)
-        self._advance(entry, objects, result.as_json())  # they are kept, so that every try sends the very same ones
-        self._metrics.worked.labels(outcome).inc()
+    def _work_on(self, study: Study) -> tuple[str | None, Step]:
+        """One piece of work. A study that needs more gets another turn."""
+        standing, has_new_films = study.standing, bool(study.films_in(FilmState.RECEIVED))
+        if standing:
+            state = study.films[standing.film_id].state
+            if state is FilmState.MOVED or (state is FilmState.REPLACED and not has_new_films):
+                return Work.WITHDRAWN, self._withdraw(study, standing)
+        if has_new_films or self._has_never_told(study):
+            return self._screen(study)
+        done = Step(dict.fromkeys((film.id for film in study.films_in(FilmState.RESENT)), ""))
+        if standing and study.films[standing.film_id].state is FilmState.RESENT:
+            step = self._resend(study, standing, done)
+            return Work.RESENT if step.outgoing else None, step
+        return None, done
 
-    def _result_for(self, entry: Entry) -> Result:
-        if refusal := self._queue.refusal(entry.id):
-            return Result.refused(refusal, self._client.describe().name)
-        pictures = (PictureKind.OVERLAY,) if self._settings.destination else ()
-        result = self._client.screen(Request(entry.objects["film"], pictures=pictures))
-        if result.reason_code is Reason.DECODER_FAILED:  # ours did not fail on it, so the trouble may pass
-            raise LungateError(f"the gateway could not read the film: {result.reason}")
-        return result
+    def _has_never_told(self, study: Study) -> bool:
+        """Whether a study has come again, and no destination has a result for it."""
+        if not (self._router.destinations and study.films_in(FilmState.RESENT)):
+            return False
+        if standing := study.standing:
+            return not standing.is_sent and study.films[standing.film_id].state is FilmState.RESENT
+        return bool(study.records) or not self._own_objects(study)  # those would be of an earlier format's result
 
-    def _deliver(self, entry: Entry) -> None:
-        failures = self._sender.send(entry.objects)
-        if len(failures) < len(entry.objects):
-            self._advance(entry, {kind: entry.objects[kind] for kind in failures})
-        if failures:
-            causes = " or ".join(f"the {kind} ({cause})" for kind, cause in failures.items())
-            raise LungateError(f"{self._sender.destination} did not store {causes}")
-        self._metrics.worked.labels("delivered").inc()
+    def _screen(self, study: Study) -> tuple[str, Step]:
+        films = [*study.films_in(FilmState.RESENT), *study.films_in(FilmState.RECEIVED)][-MAX_STUDY_FILMS:]
+        screening = self._gateway.screen(study, films, self._router.pictures)
+        standing = study.standing
+        if not standing and screening.is_of_another_body_part:
+            for header in screening.headers.values():
+                self._drops.record(DropReason.OTHER_BODY_PART, origin_of(header, Origin(), self._key))
+            return Work.OTHER_BODY_PART, Step(dict.fromkeys(screening.notes, DropReason.OTHER_BODY_PART))
+        is_corrected = standing and study.films[standing.film_id].state is FilmState.REPLACED
+        if standing and not is_corrected and not self._has_never_told(study):
+            screening, wins = weigh(screening, standing, study.films[standing.film_id])
+            if not wins:  # a film that has come again keeps its turn, in case its result is wanted again
+                return Work.PASSED_OVER, Step(_without(screening.notes, standing.film_id))
+        record = self._record(study, screening)
+        routes = self._router.routes(record, screening.header)
+        if not study.films_in(FilmState.RECEIVED):
+            routes = self._for_old_study(routes, screening.header)
+        outgoing = [
+            *self._router.take_back(record, screening.header, study.records),
+            *self._router.make(record, screening.header, routes, study.records),
+        ]
+        return screening.answer.result.outcome, Step(screening.notes, record, outgoing)
 
-    def _advance(self, entry: Entry, objects: Mapping[str, bytes], result: Mapping[str, Any] | None = None) -> None:
-        """If the disk fails us, wait for it. Giving up would repeat the step, and send the results over and over."""
-        while True:
-            try:
-                self._queue.advance(entry.id, objects, result)
-                return
-            except sqlite3.OperationalError:
-                log.exception("the queue cannot be written")
-                if self._stopping.wait(1):
-                    raise
+    def _record(self, study: Study, screening: Screening) -> Record:
+        header, moved_from = screening.header, screening.film.moved_from
+        predecessors = _sent_results(study)
+        if moved_from and not predecessors and (former := self._studies.get(moved_from)):
+            predecessors = _sent_results(former)
+        return Record(
+            uid=new_uid(),
+            made=time.time(),
+            film_id=screening.film.id,
+            answer=screening.answer,
+            filing=self._key.encrypt(filing_of(source_of(header))),
+            accession=self._key.accession(text(header, "AccessionNumber")),
+            person=person_of(header, self._key) if screening.answer.result.scores else None,
+            taken=time_taken(header),
+            previous_taken=screening.previous_taken,
+            predecessors=predecessors,
+        )
+
+    def _withdraw(self, study: Study, standing: Record) -> Step:
+        predecessors = _sent_results(study)
+        record = Record(
+            new_uid(),
+            time.time(),
+            standing.film_id,
+            None,
+            standing.filing,
+            standing.accession,
+            predecessors=predecessors,
+        )
+        # A destination that was named later has nothing to withdraw.
+        told = {delivery.kind is Kind.MESSAGE for each in study.records for delivery in each.deliveries}
+        routes = [(to, kind) for to, kind in self._router.routes(record, None) if (kind is Kind.MESSAGE) in told]
+        outgoing = [
+            *self._router.take_back(record, None, study.records),
+            *self._router.make(record, None, routes, study.records),
+        ]
+        return Step(record=record, outgoing=outgoing)
+
+    def _resend(self, study: Study, record: Record, done: Step) -> Step:
+        assert record.answer
+        film, seen = study.films[record.film_id], self._own_objects(study)
+        header = read_header(self._studies.file(film))
+
+        def is_in_pacs(kind: Kind) -> bool:
+            renamed = {sop_class for sop_class, uid in seen if not is_ours(uid)}
+            return (SOP_CLASSES[kind], instance_uid(record.uid, kind)) in seen or SOP_CLASSES[kind] in renamed
+
+        routes = self._for_old_study(self._router.missing(record, header, is_in_pacs), header)
+        drawn = (Kind.PICTURE, Kind.OUTLINE) if record.answer.result.scores else ()
+        if any(kind in drawn for _, kind in routes):
+            pictures = self._gateway.pictures_for(record, film, self._router.pictures)
+            answer = replace(record.answer, result=replace(record.answer.result, pictures=pictures))
+            record = replace(record, answer=answer)
+            routes = [(to, kind) for to, kind in routes if pictures or kind not in drawn]
+        if not routes:
+            return done
+        outgoing = self._router.make(record, header, routes, study.records[:-1])
+        return Step(done.notes, replace(record, resent=time.time()), outgoing)
+
+    def _for_old_study(self, routes: list[Route], header: Dataset) -> list[Route]:
+        """A PACS forwards earlier studies beside a new one. Their priorities have no place on today's worklist."""
+        is_old = is_older(header, self._settings.max_study_days)
+        return [(to, kind) for to, kind in routes if not (is_old and kind is Kind.MESSAGE)]
+
+    def _own_objects(self, study: Study) -> set[tuple[str, str]]:
+        """Those that came with the study's films this time, and so are in the PACS."""
+        return self._drops.own_objects(study.study_uid, study.since - self._settings.settle_seconds)
 
 
-def _is_another_body_part(result: Result, tagged_part: str) -> bool:
-    """Such a film gets no report. Any other may be a chest film, where silence could be read as a clear result."""
-    pixels_show_a_chest = result.scores is not None or result.reason_code is Reason.NO_LUNGS
-    return bool(tagged_part) and not pixels_show_a_chest
+def _sent_results(study: Study) -> tuple[tuple[str, str], ...]:
+    return tuple((study.study_uid, record.uid) for record in study.records if record.answer and record.is_sent)
+
+
+def _without(notes: dict[int, str], film_id: int) -> dict[int, str]:
+    return {each: note for each, note in notes.items() if each != film_id}

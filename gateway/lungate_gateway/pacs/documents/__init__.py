@@ -1,0 +1,1 @@
+"""A study's result as DICOM objects and as an HL7 message."""
