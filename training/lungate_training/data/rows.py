@@ -1,7 +1,5 @@
 """A CSV manifest or a tree of class folders, as rows."""
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +10,7 @@ from lungate.errors import LungateError
 from lungate.imaging.sources import films_in
 from lungate.pipeline.lungs import MASK_STYLES
 from lungate.results.extent import OPACITY
+from lungate.tables import UNKNOWN, Table, TableError, is_rounded_id, plain_id, read_table, truth, word
 from lungate_training.data.opacity import OPACITY_COLUMNS, OpacityLabels, parse_labels
 
 SPLITS = ("train", "validation", "test")
@@ -24,10 +23,8 @@ _COLUMNS = {
     "view": ("view", "view_position"),
     "sex": ("sex", "gender"),
 } | {name: (name,) for name in ("age", "age_group", "mask", "mask_style", "split", *OPACITY_COLUMNS)}
-_UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown"}
 # What a terminal would obey, and not show: control characters but for white space, and changes of direction.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_TRUTH = {"1": True, "yes": True, "true": True, "0": False, "no": False, "false": False}
 
 
 class DataError(LungateError):
@@ -55,12 +52,6 @@ class Row:
     split: str = ""
     findings: dict[str, bool] = field(default_factory=dict, hash=False)  # those that are known
     opacity: OpacityLabels = field(default_factory=OpacityLabels)
-
-
-@dataclass(frozen=True)
-class _Table:
-    header: list[str]
-    lines: dict[int, list[str]]  # the cells of each, by its number
 
 
 def printable(text: str) -> str:
@@ -99,9 +90,9 @@ def findings_in(origin: Path) -> tuple[str, ...]:
         return ()
     table, names = _read_table(origin, needs_label=False), []
     for at, title in enumerate(table.header):
-        known = [cells[at] for cells in table.lines.values() if cells[at].casefold() not in _UNKNOWN]
+        known = [cells[at] for cells in table.lines.values() if cells[at].casefold() not in UNKNOWN]
         # A few slips of the hand must not make a finding vanish. They are reported later, as bad rows.
-        slips = sum(_truth(cell) is None for cell in known)
+        slips = sum(truth(cell) is None for cell in known)
         if title and not _column(title) and known and slips <= len(known) // 100:
             names.append(printable(class_name(title)))
     return tuple(names)
@@ -120,37 +111,16 @@ def _read_folders(root: Path) -> tuple[list[Row], list[str]]:
     return rows, problems
 
 
-def _read_table(manifest: Path, *, needs_label: bool) -> _Table:
+def _read_table(manifest: Path, *, needs_label: bool) -> Table:
+    required = {"path", "label"} if needs_label else {"path"}
     try:
-        lines = manifest.read_text(encoding="utf-8-sig").split("\n")
-        start, delimiter = _find_header(manifest, lines, needs_label)
-        reader = csv.reader(io.StringIO("\n".join(lines[start:])), delimiter=delimiter, skipinitialspace=True)
-        table = _Table([cell.strip() for cell in next(reader)], {})
-        width, columns = len(table.header), list(map(_column, table.header))
-        path = columns.index("path")
-        for cells in reader:
-            cells = [cell.strip() for cell in cells] + [""] * (width - len(cells))
-            # Manifests that were joined repeat their header.
-            repeats_header = _column(cells[path]) == "path" and list(map(_column, cells)) == columns
-            if any(cells) and not repeats_header:
-                table.lines[start + reader.line_num] = cells
-    except UnicodeDecodeError as error:
-        raise DataError(manifest, ["it is not UTF-8 text: save it as 'CSV UTF-8'"]) from error
-    except csv.Error as error:
-        raise DataError(manifest, [f"it is no CSV file: {error}"]) from error
+        table = read_table(manifest, _column, required.issubset)
+    except TableError as error:
+        raise DataError(manifest, [str(error)]) from error
+    if table is None:
+        wanted = "'path' and 'label'" if needs_label else "'path' and either 'label' or a finding"
+        raise DataError(manifest, [f"no line names the columns {wanted}"])
     return table
-
-
-def _find_header(manifest: Path, lines: Sequence[str], needs_label: bool) -> tuple[int, str]:
-    """The first line that names the required columns, and the delimiter that separates them there."""
-    required = ("path", "label") if needs_label else ("path",)
-    for at, line in enumerate(lines):
-        for delimiter in ",;\t|":
-            header = [_column(cell) for cell in next(csv.reader([line], delimiter=delimiter), [])]
-            if len(header) > 1 and set(required) <= set(header):
-                return at, delimiter
-    wanted = "'path' and 'label'" if needs_label else "'path' and either 'label' or a finding"
-    raise DataError(manifest, [f"no line names the columns {wanted}"])
 
 
 def _find_columns(
@@ -177,43 +147,29 @@ def _unspaced(title: str) -> str:
     return printable(class_name(title)).replace("_", "")
 
 
-def _truth(cell: str) -> bool | None:
-    return _TRUTH.get(re.sub(r"[.,]0+$", "", cell.casefold()))  # beside blanks, pandas writes 1 as 1.0
-
-
 def _findings(cells: dict[str, str]) -> dict[str, bool]:
     known = {}
     for name, cell in cells.items():
-        if (present := _truth(cell)) is not None:
+        if (present := truth(cell)) is not None:
             known[name] = present
-        elif cell.casefold() not in _UNKNOWN:
+        elif cell.casefold() not in UNKNOWN:
             raise ValueError(f"{name} is {cell!r}, and must be 1 or 0, yes or no, true or false, or blank")
     return known
 
 
 def _column(cell: str) -> str:
-    name = _word(cell.strip().strip('"'))
+    name = word(cell.strip().strip('"'))
     return next((column for column, names in _COLUMNS.items() if name in names), "")
-
-
-def _word(text: str) -> str:
-    return re.sub(r"[\s_-]+", "_", normalize("NFKC", text).strip().rstrip(".").casefold())
 
 
 def class_name(text: str) -> str:
     """A label as Lungate spells it."""
-    return "covid" if _word(text) in ("covid_19", "covid19") else _word(text)
-
-
-def _patient(text: str) -> str:
-    """A numeric id without a spreadsheet's formatting, which would otherwise move the patient to another split."""
-    number = re.fullmatch(r"(\d+|\d{1,3}(?:[,.\s]\d{3})+?)(?:[.,]00?)?", text)
-    return re.sub(r"\D", "", number[1]) if number else text
+    return "covid" if word(text) in ("covid_19", "covid19") else word(text)
 
 
 def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) -> Row:
     def cell(name: str) -> str:
-        return "" if cells.get(name, "").casefold() in _UNKNOWN else cells[name]
+        return "" if cells.get(name, "").casefold() in UNKNOWN else cells[name]
 
     def file(name: str) -> Path:
         typed = cell(name).replace("\\", "/")  # and macOS spells accents in another way
@@ -223,10 +179,10 @@ def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) 
         return path
 
     def choice(name: str, allowed: tuple[str, ...]) -> str:
-        word = {"val": "validation", "valid": "validation"}.get(_word(cell(name)), _word(cell(name)))
-        if word and word not in allowed:
+        chosen = {"val": "validation", "valid": "validation"}.get(word(cell(name)), word(cell(name)))
+        if chosen and chosen not in allowed:
             raise ValueError(f"the {name} {cell(name)!r} is none of {', '.join(allowed)}")
-        return word
+        return chosen
 
     for name, text in cells.items():
         if _CONTROLS.search(text):
@@ -235,7 +191,7 @@ def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) 
         raise ValueError("the path is missing")
     if needs_label and not cell("label"):
         raise ValueError("the label is missing")
-    if re.fullmatch(r"\d[.,]\d+E\+\d+", cell("patient"), re.IGNORECASE):
+    if is_rounded_id(cell("patient")):
         raise ValueError("a spreadsheet has rounded the patient's id: format that column as text")
     age = re.fullmatch(r"(\d{1,3}(?:[.,]\d+)?(?:E[+-]0[0-2])?)\s*(?:y|years?)?", cell("age"), re.IGNORECASE)
     if cell("age") and not age:
@@ -244,12 +200,12 @@ def _row(where: str, cells: dict[str, str], folder: Path, *, needs_label: bool) 
         where=where,
         path=file("path"),
         label=class_name(cell("label")),
-        patient=_patient(cell("patient")),
-        source=_word(cell("source")) or "local",
+        patient=plain_id(cell("patient")),  # or a spreadsheet could move the patient to another split
+        source=word(cell("source")) or "local",
         view=" ".join(cell("view").upper().split()),
-        sex={"m": "M", "male": "M", "f": "F", "female": "F"}.get(_word(cell("sex")), ""),
+        sex={"m": "M", "male": "M", "f": "F", "female": "F"}.get(word(cell("sex")), ""),
         age=float(age[1].replace(",", ".")) if age else None,
-        child=_word(cell("age_group")) == "child",
+        child=word(cell("age_group")) == "child",
         mask=file("mask") if cell("mask") else None,
         mask_style=choice("mask_style", MASK_STYLES) or MASK_STYLES[0],
         split=choice("split", SPLITS),
