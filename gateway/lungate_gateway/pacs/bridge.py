@@ -28,6 +28,7 @@ from lungate_gateway.pacs.intake import Intake
 from lungate_gateway.pacs.loop import keep_working
 from lungate_gateway.pacs.metrics import Metrics
 from lungate_gateway.pacs.mllp import MllpSender
+from lungate_gateway.pacs.outcomes.figures import LiveFigures
 from lungate_gateway.pacs.queue import upkeep
 from lungate_gateway.pacs.queue.history import History
 from lungate_gateway.pacs.queue.inbox import Inbox, Limits
@@ -58,6 +59,7 @@ def run(settings: BridgeSettings) -> None:
         stack.enter_context(_sole_use_of(settings.state))
         queue, drops = open_queue(settings.state), DropLog(settings.state)
         key, metrics = open_key(queue, settings.key_path), Metrics(History(queue))
+        metrics.registry.register(LiveFigures(queue))
         watch_certificates(settings.certificates, metrics.registry)
         inbox, studies, outbox = Inbox(queue, _limits(settings), settings.settle_seconds), Studies(queue), Outbox(queue)
         inbox.upgrade(lambda file, pixels: arrival_of(read_header(file), pixels, "", key))

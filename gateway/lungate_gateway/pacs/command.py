@@ -11,6 +11,7 @@ from lungate_gateway.observability.logs import use_json_logs
 from lungate_gateway.pacs import listing
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.drops import DropLog, DropReason
+from lungate_gateway.pacs.outcomes.command import command as outcomes
 from lungate_gateway.pacs.queue import upkeep
 from lungate_gateway.pacs.queue.history import History
 from lungate_gateway.pacs.queue.schema import existing_key, open_queue
@@ -26,6 +27,9 @@ def command(settings: BridgeSettings) -> None:
     run(settings)
     # Python would wait for pynetdicom's threads, and so for any hung peer. The queue is safe at every moment.
     os._exit(0)
+
+
+command.add_command(outcomes)
 
 
 @command.command("list")

@@ -7,15 +7,23 @@ import click
 
 from lungate.commands.options import data_option, release_option, repository_option, split_option
 from lungate.files import write_atomically
+from lungate.results.outcomes import read_cases
+from lungate_training.evaluation.figures import Figures
+from lungate_training.evaluation.live import live_figures
 from lungate_training.evaluation.measure import load_labelled, measure, open_pipeline
 from lungate_training.evaluation.predictions import predictions_of
-from lungate_training.evaluation.report import report, worst_mistakes
+from lungate_training.evaluation.report import live_report, report, worst_mistakes
 from lungate_training.evaluation.shortcuts import shared_between_splits, shortcuts
 from lungate_training.evaluation.tables import words
 
 
 @click.command()
-@data_option()
+@data_option(required=False)
+@click.option(
+    "--outcomes",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Live results with what came true, as `lungate pacs outcomes` writes them. These need no --data.",
+)
 @repository_option
 @release_option
 @split_option
@@ -27,12 +35,26 @@ from lungate_training.evaluation.tables import words
 )
 @click.option("--mistakes", type=click.IntRange(0), default=0, help="Show this many worst misses and false alarms.")
 def command(
-    data: Path, repository: Path | None, release: str | None, split: str | None, out: Path, mistakes: int
+    data: Path | None,
+    outcomes: Path | None,
+    repository: Path | None,
+    release: str | None,
+    split: str | None,
+    out: Path,
+    mistakes: int,
 ) -> None:
     """Write one HTML report on a release, with checks for shortcuts in the data."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter("the report's name must end in .html", param_hint="--out")
+    if not (data or outcomes):
+        raise click.UsageError("Give --data, --outcomes or both.")
     out.parent.mkdir(parents=True, exist_ok=True)
+    live = {"live": live_figures(read_cases(outcomes))} if outcomes else {}
+    if not data:
+        _write(out, live_report(live["live"]), live)
+        click.echo(f"Wrote {out} and {out.with_suffix('.json')}")
+        return
+
     pipeline = open_pipeline(repository, release)
     films = load_labelled(data, pipeline.release)
     found, screening = measure(pipeline, films, split)
@@ -41,9 +63,9 @@ def command(
         found["findings"].get(condition, found)["shortcuts"] = shortcuts(predictions)
     found.setdefault("shortcuts", {})["shared_between_splits"] = shared_between_splits(pipeline.release, films)
 
+    found |= live
     page = report(found, by_condition, worst_mistakes(pipeline, by_condition, mistakes))
-    write_atomically(out, page.encode(errors="replace"), mode=0o600 if mistakes else 0o666)
-    write_atomically(out.with_suffix(".json"), json.dumps(found, indent=2).encode())
+    _write(out, page, found, mode=0o600 if mistakes else 0o666)
 
     click.echo(f"{found['release']} on {found['split']}. {found['left_out_text']}\n")
     for name, check in found["shortcuts"].items():
@@ -54,3 +76,8 @@ def command(
         )
         click.echo(f"{finding:22} {verdicts}")
     click.echo("\n".join(["", *pipeline.release.limits, f"Wrote {out} and {out.with_suffix('.json')}"]))
+
+
+def _write(out: Path, page: str, found: Figures, mode: int = 0o666) -> None:
+    write_atomically(out, page.encode(errors="replace"), mode=mode)
+    write_atomically(out.with_suffix(".json"), json.dumps(found, indent=2).encode())

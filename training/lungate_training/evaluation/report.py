@@ -17,6 +17,7 @@ from lungate.results.wording import DISCLAIMER
 from lungate_training.data.films import Film
 from lungate_training.evaluation.bootstrap import calibration_bins
 from lungate_training.evaluation.figures import Figures
+from lungate_training.evaluation.live import live_tables
 from lungate_training.evaluation.predictions import Predictions
 from lungate_training.evaluation.tables import tables, words
 
@@ -32,21 +33,29 @@ class Mistake:
 
 
 def report(figures: Figures, by_condition: dict[str, Predictions], mistakes: list[Mistake]) -> str:
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.filters |= {
-        "words": words,
-        "inline": lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}",
-    }
-    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     sections = []
     for condition, predictions in by_condition.items():
         own = figures["findings"].get(condition, figures)
         reliance = own["shortcuts"]["lungs_blanked"].get("reliance")
         plots = {"curves": _curves(predictions), "reliance": _reliance(reliance) if reliance else None}
         sections.append({"condition": condition, "figures": own, **plots})
-    return template.render(
-        figures=figures, sections=sections, tables=tables(figures), mistakes=mistakes, disclaimer=DISCLAIMER
-    )
+    shown = [*tables(figures), *live_tables(figures.get("live", ()))]
+    return _render(figures=figures, sections=sections, tables=shown, mistakes=mistakes)
+
+
+def live_report(live: list[Figures]) -> str:
+    """With no films, there are only the live results."""
+    return _render(figures=None, sections=[], tables=list(live_tables(live)), mistakes=[])
+
+
+def _render(**values: object) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.filters |= {
+        "words": words,
+        "inline": lambda png: f"data:image/png;base64,{base64.b64encode(png).decode()}",
+    }
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    return template.render(**values, disclaimer=DISCLAIMER)
 
 
 def worst_mistakes(pipeline: Pipeline, by_condition: dict[str, Predictions], count: int) -> list[Mistake]:
