@@ -47,7 +47,6 @@ class _Worker:
 
     def __init__(self, make_backend: Callable[[], Backend]) -> None:
         self.process = WorkerProcess(make_backend)
-        self.batches = 0  # that it is working on
         self.status: dict[int, Status] = {}  # by key
         self._loads: dict[int, Future[None]] = {}
         self._retry_at = 0.0
@@ -96,10 +95,11 @@ class Workers:
         self.count = count
         self._make_backend = make_backend
         self._all = [_Worker(make_backend) for _ in range(count)]
+        self._busy = [0] * count  # how many batches each has
         self._in_use: WeakValueDictionary[int, LoadedRelease] = WeakValueDictionary()
         self._keys = itertools.count()
         self._loading: set[int] = set()  # the keys that `open` has yet to return
-        self._lock = threading.Lock()  # over all of these, and each worker's loads, checks and count of batches
+        self._lock = threading.Lock()  # over all of these, and each worker's loads and checks
         self._closed = False
 
     def open(self, repository: Repository, release: Release) -> LoadedRelease:
@@ -138,11 +138,18 @@ class Workers:
         return next((status.wants_batches for status in statuses if status and status.ready), False)
 
     def examine(self, loaded: LoadedRelease, films: Sequence[Decoded]) -> list[Examined]:
-        """If the worker ends, each film is tried once more alone, so that one which ends workers costs no other."""
+        """If the worker ends, its replacement tries each film alone, so that one which ends workers costs no other."""
+        with self._lock:
+            workers = self._living()
+            index = min(range(self.count), key=lambda index: (not workers[index].is_ready(loaded), self._busy[index]))
+            self._busy[index] += 1
         try:
-            return self._attempt(loaded, films)
+            return self._attempt(index, loaded, films)
         except WorkerLost:
-            return [self._retry(loaded, film) for film in films]
+            return [self._retry(index, loaded, film) for film in films]
+        finally:
+            with self._lock:
+                self._busy[index] -= 1
 
     @property
     def pids(self) -> list[int]:
@@ -160,25 +167,20 @@ class Workers:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _retry(self, loaded: LoadedRelease, film: Decoded) -> Examined:
+    def _retry(self, index: int, loaded: LoadedRelease, film: Decoded) -> Examined:
         try:
-            return self._attempt(loaded, [film])[0]
+            return self._attempt(index, loaded, [film])[0]
         except BackendError as error:
             return Examined(type(error)(*error.args))
 
-    def _attempt(self, loaded: LoadedRelease, films: Sequence[Decoded]) -> list[Examined]:
+    def _attempt(self, index: int, loaded: LoadedRelease, films: Sequence[Decoded]) -> list[Examined]:
         with self._lock:
-            worker = min(self._living(), key=lambda worker: (not worker.is_ready(loaded), worker.batches))
+            worker = self._living()[index]
             load = worker.load(loaded)
-            worker.batches += 1
-        try:
-            if error := load.exception():
-                kind = WorkerLost if isinstance(error, WorkerLost) else BackendError
-                raise kind("a worker process could not load the release again")
-            return worker.process.call("examine", loaded.key, films)
-        finally:
-            with self._lock:
-                worker.batches -= 1
+        if error := load.exception():
+            kind = WorkerLost if isinstance(error, WorkerLost) else BackendError
+            raise kind("a worker process could not load the release again")
+        return worker.process.call("examine", loaded.key, films)
 
     def _living(self) -> list[_Worker]:
         """Call it with the lock held."""
