@@ -87,6 +87,14 @@ def test_only_a_gpus_films_wait_for_those_being_decoded(on_gpu, expected):
     assert batches_of(scene, count=3, on_gpu=on_gpu) == expected
 
 
+def test_a_gpus_films_gather_while_a_batch_is_under_way():
+    async def scene(_, submit):
+        for film in range(4):
+            await submit(film)
+
+    assert batches_of(scene, count=4) == [[0], [1, 2, 3]]
+
+
 def test_enough_films_wait_for_no_more():
     async def scene(batcher, submit):
         with batcher.expecting():

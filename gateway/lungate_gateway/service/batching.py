@@ -1,8 +1,8 @@
 """Gathering decoded films into batches for the workers.
 
 On processors a batch gains little, so films go as soon as a worker is free, shared evenly between the workers. A GPU
-runs 16 films in hardly more time than one. So there a small batch waits for the films that are still being decoded,
-though not for long. A film with none behind it never waits.
+runs 16 films in hardly more time than one. So there a small batch waits, though not for long, while other films are
+being decoded or examined. A film that is alone in the gateway never waits.
 """
 
 import asyncio
@@ -80,7 +80,7 @@ class Batcher:
         if not self._workers.wants_batches(oldest.loaded):
             return films[: min(MAX_BATCH, math.ceil(len(films) / self._workers.count))]
         seconds_left = oldest.since + MAX_WAIT_SECONDS - time.monotonic()
-        if self._expected and len(self._waiting) < ENOUGH_FILMS and seconds_left > 0:
+        if (self._expected or self._running) and len(self._waiting) < ENOUGH_FILMS and seconds_left > 0:
             if self._timer is None:
                 self._timer = asyncio.get_running_loop().call_later(seconds_left, self._time_is_up)
             return []
