@@ -98,12 +98,12 @@ class Screener:
             return Result.refused(refusal, self.release.name, request_id(film))
 
     def _answer(self, request: Request | Result) -> Result:
-        from lungate.pipeline.screening import decode_request
+        from lungate.pipeline.screening import decode_options
 
         if isinstance(request, Result):
             return request
         try:
-            image = decode_request(request, self._decoders, self._pipeline.image_sizes)
+            image = self._decoders.decode(request.image, **decode_options(request, self._pipeline.image_sizes))
         except Refusal as refusal:
             return Result.refused(refusal, self.release.name, request.id)
         return self._pipeline.examine(image, request)

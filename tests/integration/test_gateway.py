@@ -134,7 +134,9 @@ def test_a_mistyped_probe_fails(gateway, path):
         fetch(f"http://127.0.0.1:{gateway.metrics_port}{path}")
 
 
-def test_each_film_is_counted_and_audited(gateway, client, film):
+@pytest.mark.parametrize("padding", [0, 2**21])
+def test_each_film_is_counted_and_audited(gateway, client, film, padding):
+    film += bytes(padding)  # small and large files are hashed in different places
     before = gateway.metric("lungate_requests_total", outcome="screened")
     result = client.screen(film)
     assert gateway.metric("lungate_requests_total", outcome="screened") == before + 1

@@ -1,6 +1,7 @@
 """The gateway's worker processes: batches, and the loss of a worker."""
 
 import gc
+import pickle
 import signal
 from dataclasses import replace
 
@@ -24,7 +25,7 @@ from tests.kit.processes import WORKER, Service, until
 
 
 def decoded(file, **asks):
-    return Decoded(decode(file, preview=True), Request(b"", **asks), {})
+    return Decoded(pickle.dumps(decode(file, preview=True)), Request(b"", **asks), {})
 
 
 class Recording(LocalBackend):
@@ -75,7 +76,7 @@ def test_a_batch_takes_two_round_trips_and_asks_for_no_spare_map(in_process, upr
 
 def test_a_film_that_breaks_the_pipeline_fails_alone(in_process, film):
     good = decoded(film)
-    broken = good._replace(image=replace(good.image, pixels=None))
+    broken = good._replace(image=pickle.dumps(replace(decode(film), pixels=None)))
     before, failed, after = (each.result for each in in_process[0].examine(0, [good, broken, good]))
     assert isinstance(failed, RuntimeError)
     assert before.scores == after.scores is not None

@@ -1,6 +1,8 @@
-"""A decoder process. It reads files from shared memory and answers with grey images."""
+"""A decoder process. It reads files from shared memory and leaves their grey images there."""
 
+import hashlib
 import mmap
+import pickle
 import resource
 import signal
 import sys
@@ -35,15 +37,22 @@ def main(channel: Connection, memory: mmap.mmap) -> None:
     channel.send(None)
     while True:
         try:
-            size, options = channel.recv()
+            size, options, wants_sha256 = channel.recv()
         except EOFError:
             return
         # Left unhandled, this signal ends the process even inside a codec's endless loop.
         signal.setitimer(signal.ITIMER_PROF, decoder_seconds(size))
+        file = memory[:size]
+        sha256 = hashlib.sha256(file).hexdigest() if wants_sha256 else ""
         try:
-            channel.send(decode(memory[:size], **options))
+            image = decode(file, **options)
         except Refusal as refusal:
-            channel.send(refusal)
+            channel.send((refusal, refusal.study_uid, sha256))
+        else:
+            pickled = pickle.dumps(image, pickle.HIGHEST_PROTOCOL)
+            memory[: len(pickled)] = pickled
+            channel.send((len(pickled), image.tags.study_uid, sha256))
+        del file
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
@@ -53,4 +62,4 @@ def _data_bytes() -> int:
 
 
 if __name__ == "__main__":
-    main(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 0, access=mmap.ACCESS_READ))
+    main(Connection(int(sys.argv[1])), mmap.mmap(int(sys.argv[2]), 0))

@@ -1,13 +1,13 @@
-"""The one way from a file's bytes to its result. Every interface calls `decode_request`, and then `examine`."""
+"""The one way to a result. Every interface decodes with `decode_options`, and calls `examine`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 from lungate.imaging.image import GreyImage
-from lungate.imaging.pool import Decoders
 from lungate.inference.backend import Backend, Runner
+from lungate.limits import check_bytes
 from lungate.pipeline.age import check_age
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.networks import Networks, Tensor
@@ -70,8 +70,9 @@ def _unwanted_roles(request: Request) -> list[Role]:
     return unwanted
 
 
-def decode_request(request: Request, decoders: Decoders, sizes: Sequence[tuple[int, int]]) -> GreyImage:
-    """`sizes` are the `image_sizes` of every pipeline that may get the film. Raises `Refusal`."""
+def decode_options(request: Request, sizes: Sequence[tuple[int, int]]) -> dict[str, Any]:
+    """`sizes` are the `image_sizes` of every pipeline that may get the film. Raises `Refusal` for a bad request."""
     if request.age is not None and not 0 <= request.age <= 150:
         raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
-    return decoders.decode(request.image, sizes=sizes, preview=PictureKind.OVERLAY in request.pictures)
+    check_bytes(len(request.image))
+    return {"sizes": sizes, "preview": PictureKind.OVERLAY in request.pictures}

@@ -9,7 +9,6 @@ from concurrent.futures import wait
 from contextlib import closing
 
 from lungate.errors import LungateError
-from lungate.imaging.pool import Decoders
 from lungate.inference import selfcheck
 from lungate.inference.triton import TritonBackend
 from lungate.releases.manifest import Release
@@ -19,6 +18,7 @@ from lungate_gateway.config import EngineSettings
 from lungate_gateway.doctor.report import Agreement, Report, Speed, limiting_stage
 from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.observability.tracing import Tracing
+from lungate_gateway.service.decoding import Decoding
 from lungate_gateway.service.engine import Engine
 from lungate_gateway.service.job import Job
 from lungate_gateway.service.rollout import Routing
@@ -34,11 +34,10 @@ def try_backend(
     name, load_seconds, started = _name(settings), None, time.monotonic()
     try:
         with (
-            Decoders(settings.decoder_count) as decoders,
+            Decoding(settings.decoder_count) as decoders,
             Workers(settings.worker_count, settings.backend()) as workers,
         ):
             routing = Routing({"live": workers.open(repository, release)})
-            decoders.wait_ready()
             load_seconds = time.monotonic() - started
             if settings.triton and _serves_plans(settings, release):
                 name += ", with TensorRT plans"
@@ -67,13 +66,14 @@ def _serves_plans(settings: EngineSettings, release: Release) -> bool:
 
 
 class _Trial:
-    def __init__(self, routing: Routing, decoders: Decoders, workers: Workers, films: Films) -> None:
+    def __init__(self, routing: Routing, decoders: Decoding, workers: Workers, films: Films) -> None:
         self.answers: list[tuple[int, Result, Result]] = []
         self._metrics = Metrics()
         self.engine = Engine(lambda: routing, decoders, workers, self._metrics)
         self._decoders, self._workers, self._films = decoders, workers, films
 
     async def run(self, callers: int, seconds: float) -> Speed:
+        await self._decoders.start()
         await self._load(callers, 0)  # so that every process has met a film
         lone = [await self._screen(number % len(self._films)) for number in range(_LONE_FILMS)]
         before = self._totals()
@@ -110,8 +110,7 @@ class _Trial:
         """Returns the seconds that it took."""
         file, expected = self._films[number]
         job, started = Job("", "doctor", self._metrics, Tracing()), time.monotonic()
-        job.request = Request(file)
-        result, _ = await self.engine.screen(job)
+        result, _ = await self.engine.screen(job, Request(file))
         self.answers.append((number, result, expected))
         return time.monotonic() - started
 

@@ -27,10 +27,11 @@ class RequireToken(grpc.aio.ServerInterceptor):
         await abort(context, Failure.UNAUTHENTICATED, "send a valid token, as 'authorization: Bearer TOKEN'")
 
 
-def identify(context: Any, tokens: Tokens | None) -> Caller:
+def identify(context: Any, *, tokens: Tokens | None, certificates: bool) -> Caller:
+    """`certificates` says whether callers need one. Looking for one takes as long as parsing a small request."""
     if tokens:
         name = _owner(tokens, context.invocation_metadata()) or ""
-    elif names := context.auth_context().get("x509_common_name") or context.peer_identities():
+    elif certificates and (names := context.auth_context().get("x509_common_name") or context.peer_identities()):
         name = next(iter(names)).decode(errors="replace")
     else:
         name = "anonymous"

@@ -6,6 +6,7 @@ import logging
 import signal
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
@@ -13,12 +14,11 @@ from grpc_reflection.v1alpha import reflection
 
 from lungate.channels import MESSAGE_SIZES, join_address, keepalive
 from lungate.errors import LungateError
-from lungate.imaging.pool import Decoders
 from lungate.machine import keep_freed_memory
 from lungate.releases.repository import Repository, starter
 from lungate.wire import SERVICE
 from lungate_gateway.config import GatewaySettings
-from lungate_gateway.grpc.auth import RequireToken, server_credentials
+from lungate_gateway.grpc.auth import RequireToken, identify, server_credentials
 from lungate_gateway.grpc.readiness import Readiness
 from lungate_gateway.grpc.servicer import Servicer
 from lungate_gateway.observability.logs import fields
@@ -26,6 +26,7 @@ from lungate_gateway.observability.metrics import Metrics, watch_certificates
 from lungate_gateway.observability.probes import serve_probes
 from lungate_gateway.observability.tracing import Otlp, Tracing
 from lungate_gateway.service.auth import Tokens
+from lungate_gateway.service.decoding import Decoding
 from lungate_gateway.service.engine import Engine
 from lungate_gateway.service.handler import Handler, Limits
 from lungate_gateway.service.rollout import Rollout
@@ -59,7 +60,7 @@ async def serve(settings: GatewaySettings) -> None:
     repository = Repository(settings.repository or starter())
 
     with ExitStack() as stack:
-        decoders = stack.enter_context(Decoders(settings.decoder_count))
+        decoders = stack.enter_context(Decoding(settings.decoder_count))
         workers = stack.enter_context(Workers(settings.worker_count, settings.backend()))
         rollout = Rollout(repository, workers, metrics)
         readiness = Readiness(rollout, metrics)
@@ -73,12 +74,13 @@ async def serve(settings: GatewaySettings) -> None:
         engine = Engine(lambda: rollout.routing, decoders, workers, metrics)
         stack.callback(engine.close)
         handler = Handler(rollout, engine, _limits(settings), metrics, tracing)
-        server.add_generic_rpc_handlers([Servicer(handler, tokens).methods()])
+        servicer = Servicer(handler, partial(identify, tokens=tokens, certificates=bool(settings.client_ca)))
+        server.add_generic_rpc_handlers([servicer.methods()])
         health_pb2_grpc.add_HealthServicer_to_server(readiness.servicer, server)
         reflection.enable_server_reflection([SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
 
         await asyncio.to_thread(rollout.start)
-        decoders.wait_ready()
+        await decoders.start()
         await readiness.update()
         gc.freeze()  # the collector need not walk the libraries again
         await server.start()

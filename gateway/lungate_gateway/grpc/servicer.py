@@ -11,10 +11,9 @@ from lungate import study_wire, wire
 from lungate.results.film import Result
 from lungate.results.reasons import Outcome, Reason
 from lungate.v1 import screening_pb2 as pb
-from lungate_gateway.grpc.auth import identify
 from lungate_gateway.grpc.describe import describe
 from lungate_gateway.grpc.status import abort_unreadable, errors_as_status
-from lungate_gateway.service.auth import Tokens
+from lungate_gateway.service.callers import Caller
 from lungate_gateway.service.handler import BadRequest, Call, Handler
 from lungate_gateway.service.studies import screen_study
 
@@ -22,8 +21,8 @@ T = TypeVar("T")
 
 
 class Servicer:
-    def __init__(self, handler: Handler, tokens: Tokens | None) -> None:
-        self._handler, self._tokens = handler, tokens
+    def __init__(self, handler: Handler, identify: Callable[[Any], Caller]) -> None:
+        self._handler, self._identify = handler, identify
 
     def methods(self) -> grpc.GenericRpcHandler:
         methods: dict[str, Any] = {
@@ -71,7 +70,7 @@ class Servicer:
         return describe(release)
 
     def _call(self, context: Any) -> Call:
-        call = Call(identify(context, self._tokens), dict(context.invocation_metadata()))
+        call = Call(self._identify(context), dict(context.invocation_metadata()))
         context.set_trailing_metadata([(wire.REQUEST_ID_TRAILER, call.request_id)])
         return call
 

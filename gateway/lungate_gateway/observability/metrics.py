@@ -58,6 +58,7 @@ class Metrics:
         self.shadow = counter("shadow", "Films offered to the shadow release.", "release", "result")
         self.bins = counter("drift_films", "Films in each bin of a drift signal.", "release", "signal", "bin")
         self.reference = gauge("drift_reference", "Each bin's share of the reference.", "release", "signal", "bin")
+        self._series = cache(Counter.labels)  # every film needs several, and `labels` checks its arguments each time
         # A series must exist at zero, or its first films are lost to `increase`.
         for outcome in (*Outcome, *Failure):
             self.requests.labels(outcome)
@@ -87,18 +88,18 @@ class Metrics:
         self.worker_seconds.labels("pipeline").inc(max(0, seconds - network_seconds))
 
     def answered(self, result: Result, release: Release, seconds: float) -> None:
-        self.requests.labels(result.outcome).inc()
+        self._series(self.requests, result.outcome).inc()
         self.seconds.observe(seconds)
         if result.outcome is not Outcome.ERROR:
-            self.bins.labels(release.name, "outcome", result.outcome).inc()
+            self._series(self.bins, release.name, "outcome", result.outcome).inc()
         if not (scores := result.scores):
             self.refusals.labels(result.reason_code).inc()
             return
-        self.decisions.labels(release.name, scores.decision).inc()
+        self._series(self.decisions, release.name, scores.decision).inc()
         values = {"probability": scores.probability, "anomaly": scores.anomaly_score}
         for signal, percentiles in release.reference.signals.items():
-            fifth = bisect_left(percentiles[_EDGES].tolist(), values[signal] or 0) + 1
-            self.bins.labels(release.name, signal, str(fifth)).inc()
+            fifth = bisect_left(_EDGES, values[signal] or 0, key=percentiles.item) + 1
+            self._series(self.bins, release.name, signal, str(fifth)).inc()
 
 
 def watch_certificates(files: Mapping[str, Path], registry: CollectorRegistry) -> None:

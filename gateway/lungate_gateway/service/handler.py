@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-import uuid
+import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ class Limits:
 class Call:
     caller: Caller
     headers: Mapping[str, Any]
-    request_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    request_id: str = field(default_factory=lambda: secrets.token_hex(16))
 
 
 @dataclass(frozen=True)
@@ -130,9 +130,8 @@ class Handler:
             release = self.live_release()
             result = Result.refused(Refusal(Reason.BAD_REQUEST, request.reason), release.name, request.id)
         else:
-            job.request = request
             with slot.busy():
-                result, release = await self._engine.screen(job)
+                result, release = await self._engine.screen(job, request)
         job.answered(result, release)
         return result
 

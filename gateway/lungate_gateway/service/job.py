@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from lungate.errors import Abandoned
 from lungate.releases.manifest import Release
-from lungate.results.film import Request, Result
+from lungate.results.film import Result
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import Failure, Metrics
 from lungate_gateway.observability.tracing import Tracing
@@ -22,7 +21,6 @@ _TRACED = ("request_id", "outcome", "release")
 class Job:
     def __init__(self, request_id: str, caller: str, metrics: Metrics, tracing: Tracing) -> None:
         self.audit = {"request_id": request_id, "caller": caller}
-        self.request: Request | None = None  # dropped as soon as the caller gives up, which frees the file
         self._metrics, self._tracing = metrics, tracing
         self._arrived = time.perf_counter()
 
@@ -36,7 +34,6 @@ class Job:
                 self._failed(failure_of(error))
                 raise
             finally:
-                self.request = None
                 attributes |= {key: self.audit[key] for key in _TRACED if key in self.audit}
                 log.info("audit", extra=fields(**self.audit, ms=round(1000 * self._seconds(), 1)))
 
@@ -47,12 +44,6 @@ class Job:
             self.audit["decision"] = result.scores.decision
         else:
             self.audit["reason"] = str(result.reason_code)
-
-    def wanted(self) -> Request:
-        """The request, if its caller is still waiting."""
-        if (request := self.request) is None:
-            raise Abandoned("the caller stopped waiting")
-        return request
 
     def record_stages(self, stages: Iterable[tuple[str, float, float]]) -> None:
         """Each one's name, start and end, by `time.monotonic`. They are timed wherever they run."""

@@ -5,6 +5,7 @@ import logging
 import time
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from lungate.errors import BackendError, LungateError
 from lungate.inference.background import in_background
@@ -41,7 +42,7 @@ class Routing:
     def names(self) -> dict[str, str]:
         return {role: release.name for role, release in self.releases.items()}
 
-    @property
+    @cached_property
     def image_sizes(self) -> tuple[tuple[int, int], ...]:
         """What the decoder must make, whichever release then gets the film."""
         return tuple({size for loaded in self.loaded.values() for size in loaded.image_sizes})

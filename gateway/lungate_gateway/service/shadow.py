@@ -4,7 +4,6 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from lungate.imaging.image import GreyImage
 from lungate.results.film import Request, Result
 from lungate.results.scores import Decision
 from lungate_gateway.observability.metrics import Metrics
@@ -18,7 +17,7 @@ class Shadow:
         self._thread = ThreadPoolExecutor(1)
         self._working = threading.Lock()
 
-    def offer(self, shadow: LoadedRelease, image: GreyImage, request: Request, served: Result, *, busy: bool) -> None:
+    def offer(self, shadow: LoadedRelease, image: bytes, request: Request, served: Result, *, busy: bool) -> None:
         """The film is dropped if the gateway is `busy`, or the last comparison has not ended."""
         if busy or not self._working.acquire(blocking=False):
             self._metrics.shadow.labels(shadow.release.name, "dropped").inc()
@@ -28,7 +27,7 @@ class Shadow:
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def _compare(self, shadow: LoadedRelease, image: GreyImage, request: Request, served: Result) -> None:
+    def _compare(self, shadow: LoadedRelease, image: bytes, request: Request, served: Result) -> None:
         verdict = "failed"
         try:
             result = self._workers.examine(shadow, [Decoded(image, request, {})])[0].result

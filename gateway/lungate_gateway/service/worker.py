@@ -20,7 +20,6 @@ from typing import Any, NamedTuple
 import cv2
 
 from lungate.errors import LungateError
-from lungate.imaging.image import GreyImage
 from lungate.inference.backend import Backend
 from lungate.inference.lockstep import Lockstep
 from lungate.machine import keep_freed_memory
@@ -39,7 +38,7 @@ _CALLS_AT_ONCE = 64  # so that loads which hang hold up neither batches nor chec
 class Decoded(NamedTuple):
     """A film, as a worker gets it."""
 
-    image: GreyImage
+    image: bytes  # a `GreyImage`, as its decoder pickled it
     request: Request  # without its file
     headers: Mapping[str, str]  # its trace, for a remote backend
 
@@ -83,8 +82,9 @@ class Worker:
 
     def load(self, key: int, repository: Repository, release: Release) -> Status:
         pipeline = Pipeline.open(self._backend, repository, release)
-        self._pipelines[key] = replace(pipeline, runner=Lockstep(pipeline.runner))
-        return Status(True, pipeline.runner.wants_batches)
+        runner = Lockstep(pipeline.runner)
+        self._pipelines[key] = replace(pipeline, runner=runner)
+        return Status(True, runner.wants_batches)
 
     def check(self, unload: Collection[int]) -> dict[int, Status]:
         for key in unload:
@@ -98,7 +98,7 @@ class Worker:
         assert isinstance(pipeline.runner, Lockstep)
         watches = [_Stopwatch(film.headers) for film in films]
         jobs = [
-            partial(pipeline.examine, film.image, film.request, watch)
+            partial(pipeline.examine, pickle.loads(film.image), film.request, watch)
             for film, watch in zip(films, watches, strict=True)
         ]
         results, seconds = pipeline.runner.run_together(jobs)
