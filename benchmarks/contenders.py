@@ -2,17 +2,21 @@
 
 import http.client
 import json
+import os
 import sys
+import tempfile
 import threading
 import time
 import urllib.error
 from contextlib import contextmanager, suppress
 
-from tests.kit.processes import Process, Service, fetch, free_port
+from tests.kit.processes import ROOT, Process, Service, fetch, free_port, run
 from tests.kit.triton import Triton
 
 from lungate.client import Client
 from lungate.releases.repository import starter
+
+BASELINE = "fc568ab"  # the last commit before films were batched and left the process that speaks gRPC
 
 
 @contextmanager
@@ -45,6 +49,17 @@ def gateway(*flags, **options):
 
 
 @contextmanager
+def baseline(*flags, **options):
+    """That commit's gateway with its own starter, under today's client."""
+    with tempfile.TemporaryDirectory() as folder:
+        run("git", "archive", "--output", f"{folder}/tree.tar", BASELINE, cwd=ROOT)
+        run("tar", "xf", "tree.tar", cwd=folder)
+        packages = os.pathsep.join(f"{folder}/{part}" for part in ("core", "gateway"))
+        with gateway(*flags, env={"PYTHONPATH": packages}, **options) as running:
+            yield running
+
+
+@contextmanager
 def through_triton():
     with Triton(starter()) as triton, gateway("--triton", triton.address) as (servers, send):
         yield [*servers, triton], send
@@ -53,6 +68,7 @@ def through_triton():
 CONTENDERS = {
     "A": lambda: litserve("pytorch"),
     "B": lambda: litserve("onnxruntime"),
+    BASELINE: baseline,
     "Lungate": gateway,
     "Lungate, Triton": through_triton,
 }

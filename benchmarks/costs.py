@@ -10,14 +10,14 @@ from pathlib import Path
 import click
 import numpy as np
 import psutil
-from tests.kit.processes import LUNGATE, Process, lungate
+from tests.kit.processes import DECODER, LUNGATE, WORKER, Process, lungate
 
 from benchmarks import files
 from benchmarks.contenders import gateway
 from benchmarks.timing import measure
 from lungate.machine import keep_freed_memory
 
-STAGES = ("queue", "decode", "segment", "crop", "score", "answer")
+STAGES = ("queue", "decode", "batch", "segment", "crop", "score", "answer")
 
 
 def one_caller(films):
@@ -45,21 +45,19 @@ def scaling(films):
             measure([server], send, contents, 8, 1)
             before = _seconds(server)
             rates.append(measure([server], send, contents, 8, 12)["films_per_second"])
-            ours, decoders, networks = np.subtract(_seconds(server), before)
+            own, decoders, workers = np.subtract(_seconds(server), before)
             print(
                 f"{count} core(s), compressed: {rates[-1]} films/s; "
-                f"decoding and networks take {(decoders + networks) / (ours + decoders):.0%}"
+                f"the decoders and workers take {(decoders + workers) / (own + decoders + workers):.0%}"
             )
     psutil.Process().cpu_affinity(allowed)
     print(f"  two cores give {rates[1] / rates[0]:.2f}x one")
 
 
 def _seconds(server):
-    """Processor time: the gateway's, its decoders', and the gateway's in the threads that run the networks."""
-    own, *decoders = (sum(member.cpu_times()[:2]) for member in server.family())
-    gateway = server.family()[0]
-    networks = [thread for thread in gateway.threads() if psutil.Process(thread.id).nice() > gateway.nice()]
-    return own, sum(decoders), sum(thread.user_time + thread.system_time for thread in networks)
+    """Processor time: the gateway's own, its decoders' and its workers'."""
+    groups = server.family()[:1], server.children(DECODER), server.children(WORKER)
+    return [sum(sum(member.cpu_times()[:2]) for member in group) for group in groups]
 
 
 def cold_start(films, folder):

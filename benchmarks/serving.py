@@ -1,4 +1,4 @@
-"""Lungate beside two usual serving stacks: the same cores, weights and files, and this process as the client."""
+"""Lungate beside two usual serving stacks and its own baseline: the same cores, files and client."""
 
 import json
 import statistics
@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import files
-from benchmarks.contenders import CONTENDERS
+from benchmarks.contenders import BASELINE, CONTENDERS
 from benchmarks.timing import measure
 from lungate.commands.options import FOLDER
 from lungate.machine import keep_freed_memory
@@ -33,8 +33,9 @@ def main(films, seconds, crowds, names, kinds, out):
         # They take short turns, because a machine's speed drifts over minutes.
         running = {name: stack.enter_context(CONTENDERS[name]()) for name in names}
         for kind, contents in made.items():
-            answers = [[send(content) for content in contents] for _, send in running.values()]  # a warm-up, too
-            gap = np.ptp(answers, axis=0).max()
+            answers = {name: list(map(send, contents)) for name, (_, send) in running.items()}  # a warm-up, too
+            answers.pop(BASELINE, None)  # it has other weights
+            gap = np.ptp(list(answers.values()), axis=0).max() if answers else 0
             assert gap <= AGREEMENT, f"the contenders differ by {gap:.3f} on {kind}"
             for callers, (name, (servers, send)) in product(crowds, running.items()):
                 row = {"contender": name, "file": kind, "callers": callers}
@@ -60,8 +61,25 @@ def summarise(rows, out):
             f"{ours}: {dicom:.2f}x {theirs} over the DICOM syntaxes; "
             f"least, {min(ratios.values()):.2f}x on {min(ratios, key=ratios.get)}"
         )
+    if {"Lungate", BASELINE} <= best.keys():
+        beside_baseline(rows, best)
+    chart({name: rates for name, rates in best.items() if name != BASELINE}, out)
+
+
+def beside_baseline(rows, best):
+    lone = {(row["contender"], row["file"]): row["p50_ms"] for row in rows if row["callers"] == 1}
+    print(f"\n| File | Films/s against {BASELINE} | A lone film's ms, then and now |\n|---|---|---|")
+    for kind, rate in best["Lungate"].items():
+        waits = ", ".join(str(lone.get((name, kind), "?")) for name in (BASELINE, "Lungate"))
+        print(f"| {kind} | {rate / best[BASELINE][kind]:.2f}x | {waits} |")
+
+
+def chart(best, out):
     figure = Figure((9, 3.6), layout="constrained")
-    axes, colours = figure.subplots(), dict(zip(CONTENDERS, ("#b8c2cc", "#75838f", "#0b5c8a", "#62b0d9"), strict=True))
+    axes, colours = (
+        figure.subplots(),
+        {"A": "#b8c2cc", "B": "#75838f", "Lungate": "#0b5c8a", "Lungate, Triton": "#62b0d9"},
+    )
     labels = {"A": "A: LitServe, PyTorch", "B": "B: LitServe, ONNX Runtime"}
     for place, (name, rates) in enumerate(best.items()):
         bars = axes.bar(
