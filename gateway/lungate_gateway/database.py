@@ -34,11 +34,14 @@ class Database:
             file.touch(0o600)
         try:
             self.erase_journal()  # a crash may have come between a deletion and its erasure
-            self._migrate(migrations)
+            reserved = self._journal.stat().st_size if self._journal.exists() else 0
+            if self._migrate(migrations):
+                self.erase_journal(shrink_to=reserved)  # or every later erasure would read all that it has grown to
         except sqlite3.Error as error:
             raise LungateError(f"{file} cannot be opened: {error}") from error
 
-    def _migrate(self, migrations: Sequence[Sequence[str]]) -> None:
+    def _migrate(self, migrations: Sequence[Sequence[str]]) -> bool:
+        """Whether there was anything to do."""
         with self.transaction(foreign_keys=False) as connection:  # or rebuilding a table would delete its dependants
             (version,) = connection.execute("PRAGMA user_version").fetchone()
             if version > len(migrations):
@@ -46,6 +49,7 @@ class Database:
             for number, statements in enumerate(migrations[version:], version + 1):
                 for statement in (*statements, f"PRAGMA user_version = {number}"):
                     connection.execute(statement)
+        return version < len(migrations)
 
     @contextmanager
     def transaction(self, *, foreign_keys: bool = True) -> Iterator[sqlite3.Connection]:
@@ -57,7 +61,7 @@ class Database:
             with connection:
                 yield connection
 
-    def erase_journal(self) -> None:
+    def erase_journal(self, *, shrink_to: int | None = None) -> None:
         """Overwrite the last copy of what has been deleted."""
         with ExitStack() as stack:
             try:  # before connecting, since SQLite unlinks the journal when it recovers from a crash
@@ -66,6 +70,8 @@ class Database:
                 return
             with self.transaction():  # its lock keeps every writer out of the journal
                 _overwrite(journal)
+                if shrink_to is not None:
+                    journal.truncate(shrink_to)
 
     def reserve_journal(self, size: int) -> None:
         """Set aside the disk space that it will take to delete `size` bytes."""

@@ -18,6 +18,7 @@ def test_a_queue(tmp_path):
         (2, "screened", "1.2.1", {"outcome": "screened"}),
         (3, "done", "1.2.2", {"outcome": "not_screened"}),
     ]
+    assert (tmp_path / "queue.sqlite-journal").stat().st_size == 0  # which every deletion reads through
     with queue.transaction() as db:
         kept = db.execute("SELECT data FROM files UNION ALL SELECT data FROM outgoing").fetchall()
         assert [row["data"] for row in kept] == [b"film", b"report"]
