@@ -181,6 +181,28 @@ def test_a_study_is_compared_with_the_same_patient_s_last_one(bench):
         assert not any(text in file.read_bytes() for text in (b"Test^Patient", b"Another", b'"P1"', b'"A1"'))
 
 
+@pytest.mark.parametrize(
+    ("correction", "is_void"),
+    [({"PatientID": "P2"}, True), ({"PatientAge": "003Y"}, True), ({"ViewPosition": "AP"}, False)],
+)
+def test_a_comparison_goes_when_the_result_behind_it_does(bench, correction, is_void):
+    bench.send(first := exposure(1, "1 0", StudyDate=days_ago(1)))
+    sent(bench)
+    bench.send(second := exposure(2, "3 3", StudyInstanceUID="1.3.2", AccessionNumber="A2"))
+    before, _ = sent(bench)
+    assert "Worse" in summary(before["report"])
+    bench.send(corrected(first, **correction))
+    after = {kind: made for kind, made in bench.pacs.take() if made.StudyInstanceUID == "1.3.2"}
+    told = [message for message in sent(bench)[1] if message["OBR.F18"] == "A2"]
+    assert (list(after), len(told)) == ((["rejection", "report"], 1) if is_void else ([], 0))
+    if is_void:
+        assert predecessors(after["report"]) == [before["report"].SOPInstanceUID]
+        assert summary(after["report"]) == told[0]["OBX.F5"] == summary(before["report"]).partition(" Worse")[0]
+        assert "111049" not in items(after["report"]) and items(after["report"])["EXTENT"] == [6]
+        bench.send(second, after["report"])
+        assert list(sent(bench)[0]) == ["picture", "outline"]
+
+
 def test_a_study_that_comes_again_gets_what_the_pacs_lacks_and_starts_no_loop(bench, monkeypatch):
     film = exposure(1)
     bench.send(film)

@@ -21,6 +21,7 @@ class NotCompared(StrEnum):
     INDETERMINATE = "indeterminate"
     PREVIOUS_INDETERMINATE = "previous_indeterminate"
     PREVIOUS_IS_LATER = "previous_is_later"
+    PREVIOUS_CORRECTED = "previous_corrected"
 
 
 @dataclass(frozen=True)

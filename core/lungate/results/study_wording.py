@@ -35,6 +35,7 @@ _NOT_COMPARED = {
     NotCompared.INDETERMINATE: "this result is indeterminate",
     NotCompared.PREVIOUS_INDETERMINATE: "the previous result is indeterminate",
     NotCompared.PREVIOUS_IS_LATER: "the film that was given as the previous one was taken after this one",
+    NotCompared.PREVIOUS_CORRECTED: "the previous result has since been corrected or withdrawn",
 }
 
 

@@ -195,6 +195,8 @@ class _NotComparedEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_NotCompar
     NOT_COMPARED_PREVIOUS_INDETERMINATE: _NotCompared.ValueType  # 7
     NOT_COMPARED_PREVIOUS_IS_LATER: _NotCompared.ValueType  # 8
     """By their tags, the previous film was taken after this one."""
+    NOT_COMPARED_PREVIOUS_CORRECTED: _NotCompared.ValueType  # 9
+    """Only the PACS bridge gives this, when it takes a comparison back."""
 
 class NotCompared(_NotCompared, metaclass=_NotComparedEnumTypeWrapper): ...
 
@@ -211,6 +213,8 @@ NOT_COMPARED_INDETERMINATE: NotCompared.ValueType  # 6
 NOT_COMPARED_PREVIOUS_INDETERMINATE: NotCompared.ValueType  # 7
 NOT_COMPARED_PREVIOUS_IS_LATER: NotCompared.ValueType  # 8
 """By their tags, the previous film was taken after this one."""
+NOT_COMPARED_PREVIOUS_CORRECTED: NotCompared.ValueType  # 9
+"""Only the PACS bridge gives this, when it takes a comparison back."""
 Global___NotCompared: _TypeAlias = NotCompared  # noqa: Y015
 
 class _PictureKind:

@@ -30,7 +30,7 @@ _PICTURES = {Kind.PICTURE: PictureKind.OVERLAY, Kind.OUTLINE: PictureKind.OPACIT
 
 
 class Router:
-    """`header` is always that of the record's film. A withdrawal has none."""
+    """`header` is always that of the record's film. A result that is amended or withdrawn has none."""
 
     def __init__(self, destinations: Sequence[Destination], key: Key) -> None:
         self.destinations, self._key = destinations, key
@@ -49,7 +49,7 @@ class Router:
                 Kind.REPORT: True,
                 Kind.MESSAGE: True,
                 # Words alone make a poor picture, but for some destinations they are all that can tell of a result.
-                Kind.PICTURE: bool(result and result.scores) or Kind.REPORT not in destination.kinds,
+                Kind.PICTURE: bool(result and result.scores and header) or Kind.REPORT not in destination.kinds,
                 Kind.OUTLINE: bool(result and header and has_outline(result, header)),
             }
             routes += [(destination, kind) for kind in destination.kinds if applies.get(kind)]

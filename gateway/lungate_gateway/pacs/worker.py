@@ -7,6 +7,7 @@ from dataclasses import replace
 from pydicom import Dataset
 
 from lungate.limits import MAX_STUDY_FILMS
+from lungate.results.change import Change, NotCompared
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.destinations import Kind
@@ -60,6 +61,8 @@ class StudyWorker:
             state = study.films[standing.film_id].state
             if state is FilmState.MOVED or (state is FilmState.REPLACED and not has_new_films):
                 return Work.WITHDRAWN, self._withdraw(study, standing)
+            if state is not FilmState.REPLACED and self._studies.is_comparison_void(standing):
+                return Work.WITHDRAWN, self._withdraw_comparison(study, standing)
         if has_new_films or self._has_never_told(study):
             return self._screen(study)
         done = Step(dict.fromkeys((film.id for film in study.films_in(FilmState.RESENT)), ""))
@@ -118,17 +121,18 @@ class StudyWorker:
         )
 
     def _withdraw(self, study: Study, standing: Record) -> Step:
+        return self._amend(study, replace(standing, answer=None, person=None))
+
+    def _withdraw_comparison(self, study: Study, standing: Record) -> Step:
+        assert standing.answer
+        answer = replace(standing.answer, change=Change(reason_code=NotCompared.PREVIOUS_CORRECTED))
+        return self._amend(study, replace(standing, answer=answer))
+
+    def _amend(self, study: Study, amended: Record) -> Step:
+        """A new version of the standing result, made without its film."""
         predecessors = _sent_results(study)
-        record = Record(
-            new_uid(),
-            time.time(),
-            standing.film_id,
-            None,
-            standing.filing,
-            standing.accession,
-            predecessors=predecessors,
-        )
-        # A destination that was named later has nothing to withdraw.
+        record = replace(amended, id=0, uid=new_uid(), made=time.time(), previous_taken=None, predecessors=predecessors)
+        # A destination that was named later has nothing to amend.
         told = {delivery.kind is Kind.MESSAGE for each in study.records for delivery in each.deliveries}
         routes = [(to, kind) for to, kind in self._router.routes(record, None) if (kind is Kind.MESSAGE) in told]
         outgoing = [

@@ -42,10 +42,10 @@ def make_picture(document: Document) -> bytes:
 
 
 def _page(document: Document) -> Image.Image:
-    """The overlay with its words beneath, where they hide no lung. A result with no score has the words alone."""
+    """The overlay with its words beneath, where they hide no lung. Without an overlay it has the words alone."""
     result = document.result
     overlay = Image.new("RGB", (0, 0))
-    if result and result.scores:
+    if result and PictureKind.OVERLAY in result.pictures:
         overlay = Image.open(io.BytesIO(result.pictures[PictureKind.OVERLAY]))
     paragraphs = [
         (RESEARCH, 24, _AMBER),

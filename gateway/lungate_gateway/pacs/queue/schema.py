@@ -3,6 +3,8 @@
 A study has films and results, and each result has a delivery for each object and destination. A film's file and a
 delivery's object lie in tables of their own, and are deleted as soon as they have served. The other rows stay until
 they expire. `patient_id`, `person`, `accession` and `identity_digest` hold keyed hashes.
+
+SQLite has no statistics here, so a query that it could answer by reading every finished row names the index to use.
 """
 
 from enum import StrEnum

@@ -110,6 +110,21 @@ class Studies:
             row = db.execute(query, [person, taken.isoformat(), study.id, study.study_uid]).fetchone()
             return _record(db, row) if row else None
 
+    def is_comparison_void(self, record: Record) -> bool:
+        """Whether the extent that this result was compared with no longer stands. One that has expired still does."""
+        change = record.answer.change if record.answer else None
+        if not (change and change.direction):
+            return False
+        query = f"""SELECT answer, {IS_STANDING} AS stands FROM results JOIN studies ON studies.id = study_id
+            WHERE person = ? AND study_uid = ?"""
+        with self._database.transaction() as db:
+            versions = db.execute(query, [record.person, change.previous_study_uid]).fetchall()
+        for answer in (answer_from(row["answer"]) for row in versions if row["stands"]):
+            scores = answer.result.scores if answer else None
+            if scores and scores.extent and not scores.doubts and scores.extent.total == change.previous_total:
+                return False
+        return bool(versions)
+
     def advance(self, study: Study, step: Step) -> bool:
         """False, and nothing is kept, if a film has come in the meantime. The study must then settle again."""
         with self._database.transaction() as db:
@@ -194,6 +209,21 @@ def _record(db: sqlite3.Connection, row: sqlite3.Row) -> Record:
     )
 
 
+def _wake_later_studies(db: sqlite3.Connection, study: Study, replaced: Record) -> None:
+    """They may have been compared with the result that is being replaced."""
+    db.execute(
+        """UPDATE studies NOT INDEXED SET state = 'received', since = :now, due = :now
+        WHERE state = 'done' AND id != :id
+        AND id IN (SELECT study_id FROM results WHERE person = :person AND previous_taken = :taken)""",
+        {
+            "id": study.id,
+            "person": replaced.person,
+            "taken": replaced.taken and replaced.taken.isoformat(),
+            "now": time.time(),
+        },
+    )
+
+
 def _keep(db: sqlite3.Connection, study: Study, record: Record) -> int:
     """Gives the result's id."""
     if record.id:
@@ -201,6 +231,8 @@ def _keep(db: sqlite3.Connection, study: Study, record: Record) -> int:
         return record.id
     for earlier in study.records:
         outbox.drop_outdated(db, earlier.id)
+    if standing := study.standing:
+        _wake_later_studies(db, study, standing)
     row = {
         "study_id": study.id,
         "film_id": record.film_id,
