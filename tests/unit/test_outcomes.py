@@ -109,6 +109,13 @@ def test_a_bad_file_changes_nothing_and_its_error_quotes_no_cell(state, text, ca
     assert not (state / "outcomes.json").exists()
 
 
+def test_dates_may_have_a_form_that_is_named(state):
+    text = "mrn;sample date;pcr\nP1;09/03/2026;1\nP4;03/09/2026;1\n"
+    assert take_in(state, text, "--date-format", "%d/%m/%Y").exit_code == 0
+    assert outcomes(state) == [(True, True)]
+    assert "line 2: the date is not of the form %d.%m.%Y" in take_in(state, text, "--date-format", "%d.%m.%Y").output
+
+
 def test_outcomes_add_up_and_follow_corrections(state):
     take_in(state, CLEAN)
     bench = bench_in(state)

@@ -26,17 +26,20 @@ _LINES_SHOWN = 10
     help="A test that names only a patient and a date applies to their studies within this many days. [default: 3]",
 )
 @click.option(
+    "--date-format", metavar="FORMAT", help="How the dates are written, such as %d/%m/%Y. [default: year first]"
+)
+@click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where to write the joined records, for `lungate audit --outcomes`. [default: in the state folder]",
 )
 @click.pass_obj
-def command(settings: BridgeSettings, file: Path, days: int, out: Path | None) -> None:
+def command(settings: BridgeSettings, file: Path, days: int, date_format: str | None, out: Path | None) -> None:
     """Join a CSV file of PCR results or readers' verdicts to the stored scores."""
     queue = open_queue(settings.state, create=False)
     if not (conditions := joining.scored_conditions(queue)):
         raise LungateError("the bridge has no scored study yet")
-    verdicts = read_verdicts(file, conditions)
+    verdicts = read_verdicts(file, conditions, date_format)
     joined = joining.join(queue, existing_key(queue, settings.key_path), file, verdicts, days)
     click.echo(" ".join(_account(joined, len(verdicts))))
     if not joined.matched:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 
 from lungate.errors import LungateError
@@ -47,7 +47,7 @@ class OutcomesError(LungateError):
         super().__init__("\n  ".join([f"{file} was not taken in:", *shown]))
 
 
-def read_verdicts(file: Path, conditions: Collection[str]) -> list[Verdict]:
+def read_verdicts(file: Path, conditions: Collection[str], date_format: str | None) -> list[Verdict]:
     """`conditions` are those that the stored results have a score for. Other columns are ignored."""
     table = _read(file)
     names = list(map(_column, table.header))
@@ -62,7 +62,7 @@ def read_verdicts(file: Path, conditions: Collection[str]) -> list[Verdict]:
             if any(cells[len(names) :]):
                 raise ValueError("there are more cells than columns: quote any cell that holds the delimiter")
             known = {name: cell for name, cell in zip(names, cells, strict=False) if cell.casefold() not in UNKNOWN}
-            verdicts.append(_verdict(line, known, by_name))
+            verdicts.append(_verdict(line, known, by_name, date_format))
         except ValueError as error:
             problems.append(f"line {line}: {error}")
     if problems:
@@ -90,7 +90,7 @@ def _column(title: str) -> str:
     return next((column for column, others in (_KEYS | _CONDITIONS).items() if name in others), name)
 
 
-def _verdict(line: int, cells: Mapping[str, str], conditions: Mapping[str, str]) -> Verdict:
+def _verdict(line: int, cells: Mapping[str, str], conditions: Mapping[str, str], date_format: str | None) -> Verdict:
     decided = {}
     for name, condition in conditions.items():
         if name in cells and word(cells[name]) not in _UNDECIDED:
@@ -104,7 +104,7 @@ def _verdict(line: int, cells: Mapping[str, str], conditions: Mapping[str, str])
         return Verdict(line, decided, cells.get("study_uid", ""), cells.get("accession", ""))
     if not _names_a_study(cells):
         raise ValueError("it has no accession number, no study UID, and no patient ID with a date")
-    return Verdict(line, decided, patient_id=cells["patient_id"], day=_day(cells["date"]))
+    return Verdict(line, decided, patient_id=cells["patient_id"], day=_day(cells["date"], date_format))
 
 
 def _is_positive(cell: str, name: str) -> bool:
@@ -114,8 +114,12 @@ def _is_positive(cell: str, name: str) -> bool:
     return positive
 
 
-def _day(cell: str) -> date:
-    if match := _DATE.fullmatch(cell):
-        with suppress(ValueError):
+def _day(cell: str, date_format: str | None) -> date:
+    with suppress(ValueError):  # whose message would quote the cell
+        if date_format:
+            return datetime.strptime(cell, date_format).date()
+        if match := _DATE.fullmatch(cell):
             return date(int(match[1]), int(match[3]), int(match[4]))
-    raise ValueError("the date must be written with the year first, as 2026-03-31, since 01/02 may mean two days")
+    if date_format:
+        raise ValueError(f"the date is not of the form {date_format}")
+    raise ValueError("write the date with the year first, as 2026-03-31, or give its form, as --date-format %d/%m/%Y")
