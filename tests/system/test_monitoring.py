@@ -2,7 +2,9 @@
 
 import json
 import re
+import shutil
 import urllib.parse
+from functools import partial
 
 import numpy as np
 import yaml
@@ -17,6 +19,19 @@ RULES = ROOT / "deploy/prometheus/rules.yml"
 ALERTS = {
     rule["alert"] for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"] if "alert" in rule
 }
+
+
+def prometheus_flags(folder, port):
+    return [
+        f"--config.file={folder}/prometheus.yml",
+        f"--storage.tsdb.path={folder}/db",
+        f"--web.listen-address=127.0.0.1:{port}",
+    ]
+
+
+def ask(port, expression):
+    url = f"http://127.0.0.1:{port}/api/v1/query?{urllib.parse.urlencode({'query': expression})}"
+    return json.loads(fetch(url))["data"]["result"]
 
 
 def noisy(pixels):
@@ -40,10 +55,7 @@ def test_drift_fires_on_shifted_films_only_and_every_panel_has_data(data, site, 
     rows, port = films.rows(data), free_port()
     films.add_release(site, "trial", tmp_path)
 
-    def query(expression):
-        return json.loads(
-            fetch(f"http://127.0.0.1:{port}/api/v1/query?{urllib.parse.urlencode({'query': expression})}")
-        )["data"]["result"]
+    query = partial(ask, port)
 
     def counted():
         return sum(float(row["value"][1]) for row in query('lungate:drift_films:1d{signal="outcome"}'))
@@ -60,12 +72,7 @@ def test_drift_fires_on_shifted_films_only_and_every_panel_has_data(data, site, 
             "scrape_configs": [{"job_name": "lungate", "static_configs": [{"targets": targets}]}],
         }
         (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
-        flags = [
-            f"--config.file={tmp_path}/prometheus.yml",
-            f"--storage.tsdb.path={tmp_path}/db",
-            f"--web.listen-address=127.0.0.1:{port}",
-        ]
-        with Process(needs_program("prometheus"), *flags) as prometheus:
+        with Process(needs_program("prometheus"), *prometheus_flags(tmp_path, port)) as prometheus:
             prometheus.wait_for(
                 lambda: "ready to receive web requests" in prometheus.log and len(query("up == 1")) == 2
             )
@@ -99,3 +106,19 @@ def test_a_site_takes_its_reference_from_unlabelled_films(data, site, tmp_path):
         ("reference",),
     )
     assert ours.reference.probability[50] > live.reference.probability[50]
+
+
+def test_live_figures_reach_prometheus(tmp_path):
+    state, port = shutil.copytree(ROOT / "tests/stored/state-3", tmp_path / "state"), free_port()
+    with bridge(state, "127.0.0.1:1", "--keep-days", 0) as pacs:
+        job = {"job_name": "lungate-pacs", "static_configs": [{"targets": [f"127.0.0.1:{pacs.metrics_port}"]}]}
+        config = {"global": {"scrape_interval": "500ms"}, "scrape_configs": [job]}
+        (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(config))
+        with Process(needs_program("prometheus"), *prometheus_flags(tmp_path, port)) as prometheus:
+            prometheus.wait_for(lambda: "ready to receive web requests" in prometheus.log)
+            (before,) = until(lambda: ask(port, 'lungate_pacs_live_sensitivity{condition="covid"}'))
+            assert (before["metric"]["release"], before["metric"]["month"]) == ("starter-1", "2027-01")
+            (tmp_path / "results.csv").write_text("accession,pcr\nA1,not detected\n")
+            lungate("pacs", "--state", state, "outcomes", tmp_path / "results.csv")
+            (after,) = until(lambda: ask(port, "lungate_pacs_live_specificity"))
+            assert (before["value"][1], after["value"][1]) == ("1", "0")
