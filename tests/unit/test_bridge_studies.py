@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lungate_gateway.pacs import routing
+from lungate_gateway.pacs import resending
 from lungate_gateway.pacs.drops import DropLog
 from tests.kit.bench import PACS, Bench, corrected, exposure
 from tests.kit.pacs import checked, film_of, items, observed, predecessors, referenced, summary
@@ -216,7 +216,7 @@ def test_a_study_that_comes_again_gets_what_the_pacs_lacks_and_starts_no_loop(be
     bench.send(film)  # as a PACS would that answers each result by forwarding the films alone
     assert sent(bench) == ({}, [])
 
-    monkeypatch.setattr(routing, "_QUIET_SECONDS", 0)
+    monkeypatch.setattr(resending, "_QUIET_SECONDS", 0)
     bench.client.release = "newer"  # which cannot draw the earlier one's pictures
     bench.send(film)
     assert (bench.pacs.received, bench.worklist.received) == ([("report", first["report"])], [])

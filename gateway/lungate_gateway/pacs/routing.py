@@ -1,7 +1,6 @@
 """Which objects and messages a result calls for, and for which destinations."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
@@ -24,8 +23,6 @@ from lungate_gateway.pacs.queue.studies import Record
 
 Route = tuple[Destination, Kind]
 
-# A PACS may answer each result by forwarding its study, which looks like a wish to have the result again.
-_QUIET_SECONDS = 3600  # after sending a result again, before doing so once more
 _PICTURES = {Kind.PICTURE: PictureKind.OVERLAY, Kind.OUTLINE: PictureKind.OPACITY_MASK}
 
 
@@ -53,17 +50,6 @@ class Router:
                 Kind.OUTLINE: bool(result and header and has_outline(result, header)),
             }
             routes += [(destination, kind) for kind in destination.kinds if applies.get(kind)]
-        return routes
-
-    def missing(self, record: Record, header: Dataset, is_in_pacs: Callable[[Kind], bool]) -> list[Route]:
-        """What to send when a study has come again: what never went there, and what the PACS may have lost."""
-        is_quiet = record.resent is not None and time.time() - record.resent < _QUIET_SECONDS
-        routes = []
-        for destination, kind in self.routes(record, header):
-            states = _states(record, kind, None if kind is Kind.MESSAGE else destination)
-            is_lost = kind is not Kind.MESSAGE and not is_quiet and not is_in_pacs(kind)
-            if not states or (states == {DeliveryState.DELIVERED} and is_lost):
-                routes.append((destination, kind))
         return routes
 
     def make(
@@ -101,18 +87,9 @@ class Router:
         return Document(record.uid, made, source, record.answer, record.predecessors, record.previous_taken)
 
 
-def _states(record: Record, kind: Kind, destination: Destination | None) -> set[DeliveryState]:
-    """Of the deliveries of one object that count, to one destination or to any."""
-    return {
-        each.state
-        for each in record.deliveries
-        if each.kind is kind and (destination is None or each.destination == destination.name)
-    } - {DeliveryState.DROPPED}
-
-
 def _last_told(earlier: Sequence[Record]) -> Record | None:
     """The last result that the worklist may have. A message may have arrived though no acknowledgement has."""
-    return next((record for record in reversed(earlier) if _states(record, Kind.MESSAGE, None)), None)
+    return next((record for record in reversed(earlier) if record.states_of(Kind.MESSAGE)), None)
 
 
 def _outdated_objects(record: Record, earlier: Sequence[Record], destination: Destination) -> list[tuple[str, Kind]]:
@@ -123,6 +100,6 @@ def _outdated_objects(record: Record, earlier: Sequence[Record], destination: De
         objects = [(uid, kind) for uid, kind in objects if kind is Kind.REPORT and each.answer]
         for kind in (Kind.REPORT, Kind.PICTURE, Kind.OUTLINE):
             stays = kind is Kind.REPORT and record.answer is not None
-            if DeliveryState.DELIVERED in _states(each, kind, destination) and not stays:
+            if DeliveryState.DELIVERED in each.states_of(kind, destination.name) and not stays:
                 objects.append((each.uid, kind))
     return objects

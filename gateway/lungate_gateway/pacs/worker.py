@@ -4,24 +4,23 @@ import logging
 import time
 from dataclasses import replace
 
-from pydicom import Dataset
-
 from lungate.limits import MAX_STUDY_FILMS
 from lungate.results.change import Change, NotCompared
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.source import filing_of, source_of
-from lungate_gateway.pacs.documents.uids import SOP_CLASSES, instance_uid, is_ours, new_uid
+from lungate_gateway.pacs.documents.uids import new_uid
 from lungate_gateway.pacs.drops import DropLog, DropReason, Origin
-from lungate_gateway.pacs.header import is_older, read_header, text, time_taken
+from lungate_gateway.pacs.header import text, time_taken
 from lungate_gateway.pacs.identity import origin_of, person_of
 from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.loop import cause_of
 from lungate_gateway.pacs.metrics import Metrics, Work
 from lungate_gateway.pacs.queue.schema import FilmState
 from lungate_gateway.pacs.queue.studies import Record, Step, Studies, Study
-from lungate_gateway.pacs.routing import Route, Router
+from lungate_gateway.pacs.resending import Resender
+from lungate_gateway.pacs.routing import Router
 from lungate_gateway.pacs.screening import Gateway, Screening, weigh
 
 log = logging.getLogger(__name__)
@@ -38,6 +37,7 @@ class StudyWorker:
         self._drops = drops
         self._metrics = metrics
         self._router = Router(settings.destinations, key)
+        self._resender = Resender(settings, studies, gateway, self._router, drops)
 
     def step(self) -> bool:
         if not (study := self._studies.next()):
@@ -63,21 +63,10 @@ class StudyWorker:
                 return Work.WITHDRAWN, self._withdraw(study, standing)
             if state is not FilmState.REPLACED and self._studies.is_comparison_void(standing):
                 return Work.WITHDRAWN, self._withdraw_comparison(study, standing)
-        if has_new_films or self._has_never_told(study):
+        if has_new_films or self._resender.needs_screening(study):
             return self._screen(study)
-        done = Step(dict.fromkeys((film.id for film in study.films_in(FilmState.RESENT)), ""))
-        if standing and study.films[standing.film_id].state is FilmState.RESENT:
-            step = self._resend(study, standing, done)
-            return Work.RESENT if step.outgoing else None, step
-        return None, done
-
-    def _has_never_told(self, study: Study) -> bool:
-        """Whether a study has come again, and no destination has a result for it."""
-        if not (self._router.destinations and study.films_in(FilmState.RESENT)):
-            return False
-        if standing := study.standing:
-            return not standing.is_sent and study.films[standing.film_id].state is FilmState.RESENT
-        return bool(study.records) or not self._own_objects(study)  # those would be of an earlier format's result
+        step = self._resender.resend(study)
+        return Work.RESENT if step.outgoing else None, step
 
     def _screen(self, study: Study) -> tuple[str, Step]:
         films = [*study.films_in(FilmState.RESENT), *study.films_in(FilmState.RECEIVED)][-MAX_STUDY_FILMS:]
@@ -88,14 +77,14 @@ class StudyWorker:
                 self._drops.record(DropReason.OTHER_BODY_PART, origin_of(header, Origin(), self._key))
             return Work.OTHER_BODY_PART, Step(dict.fromkeys(screening.notes, DropReason.OTHER_BODY_PART))
         is_corrected = standing and study.films[standing.film_id].state is FilmState.REPLACED
-        if standing and not is_corrected and not self._has_never_told(study):
+        if standing and not is_corrected and not self._resender.needs_screening(study):
             screening, wins = weigh(screening, standing, study.films[standing.film_id])
             if not wins:  # a film that has come again keeps its turn, in case its result is wanted again
                 return Work.PASSED_OVER, Step(_without(screening.notes, standing.film_id))
         record = self._record(study, screening)
         routes = self._router.routes(record, screening.header)
         if not study.films_in(FilmState.RECEIVED):
-            routes = self._for_old_study(routes, screening.header)
+            routes = self._resender.without_stale_messages(routes, screening.header)
         outgoing = [
             *self._router.take_back(record, screening.header, study.records),
             *self._router.make(record, screening.header, routes, study.records),
@@ -140,36 +129,6 @@ class StudyWorker:
             *self._router.make(record, None, routes, study.records),
         ]
         return Step(record=record, outgoing=outgoing)
-
-    def _resend(self, study: Study, record: Record, done: Step) -> Step:
-        assert record.answer
-        film, seen = study.films[record.film_id], self._own_objects(study)
-        header = read_header(self._studies.file(film))
-
-        def is_in_pacs(kind: Kind) -> bool:
-            renamed = {sop_class for sop_class, uid in seen if not is_ours(uid)}
-            return (SOP_CLASSES[kind], instance_uid(record.uid, kind)) in seen or SOP_CLASSES[kind] in renamed
-
-        routes = self._for_old_study(self._router.missing(record, header, is_in_pacs), header)
-        drawn = (Kind.PICTURE, Kind.OUTLINE) if record.answer.result.scores else ()
-        if any(kind in drawn for _, kind in routes):
-            pictures = self._gateway.pictures_for(record, film, self._router.pictures)
-            answer = replace(record.answer, result=replace(record.answer.result, pictures=pictures))
-            record = replace(record, answer=answer)
-            routes = [(to, kind) for to, kind in routes if pictures or kind not in drawn]
-        if not routes:
-            return done
-        outgoing = self._router.make(record, header, routes, study.records[:-1])
-        return Step(done.notes, replace(record, resent=time.time()), outgoing)
-
-    def _for_old_study(self, routes: list[Route], header: Dataset) -> list[Route]:
-        """A PACS forwards earlier studies beside a new one. Their priorities have no place on today's worklist."""
-        is_old = is_older(header, self._settings.max_study_days)
-        return [(to, kind) for to, kind in routes if not (is_old and kind is Kind.MESSAGE)]
-
-    def _own_objects(self, study: Study) -> set[tuple[str, str]]:
-        """Those that came with the study's films this time, and so are in the PACS."""
-        return self._drops.own_objects(study.study_uid, study.since - self._settings.settle_seconds)
 
 
 def _sent_results(study: Study) -> tuple[tuple[str, str], ...]:

@@ -13,6 +13,7 @@ from lungate.results.study import StudyResult
 from lungate.study_wire import study_from_wire, study_to_wire
 from lungate.v1 import screening_pb2 as pb
 from lungate_gateway.database import Database, insert
+from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.queue import outbox
 from lungate_gateway.pacs.queue.arrival import acquisition_from_json
 from lungate_gateway.pacs.queue.outbox import Delivery, Outgoing
@@ -52,6 +53,11 @@ class Record:
     def is_sent(self) -> bool:
         """Whether anyone has it, or is about to."""
         return any(delivery.state is not DeliveryState.DROPPED for delivery in self.deliveries)
+
+    def states_of(self, kind: Kind, destination: str | None = None) -> set[DeliveryState]:
+        """Of one object's deliveries to a destination, or to any. One that was dropped does not count."""
+        ours = [each for each in self.deliveries if each.kind is kind and destination in (None, each.destination)]
+        return {each.state for each in ours} - {DeliveryState.DROPPED}
 
 
 @dataclass(frozen=True)
