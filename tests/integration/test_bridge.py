@@ -215,6 +215,14 @@ def test_sigterm_does_not_wait_for_a_hung_destination(gateway, tmp_path):
     assert [row["state"] for row in listed(tmp_path)] == ["screened"]
 
 
+def test_a_finished_study_and_its_drops_expire(gateway, tmp_path):
+    with bridge(tmp_path, gateway.address, "--keep-days", 1e-5) as service:
+        film = small(SOPInstanceUID="1.2.3.4.5.6.7.8.9")
+        assert (store(service.port, film), store(service.port, small(StudyDate="20010101"))) == (0, 0)
+        until(lambda: service.metric("lungate_pacs_worked_total", outcome="screened") and not listed(tmp_path, "--all"))
+    assert not any(b"1.2.3.4.5.6.7.8.9" in file.read_bytes() for file in tmp_path.iterdir())
+
+
 def test_a_deleted_film_is_in_no_journal(gateway, tmp_path):
     state, film = tmp_path / "state", small()
     with bridge(state, NO_GATEWAY) as service:
