@@ -12,7 +12,7 @@ from PIL.PngImagePlugin import PngImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from lungate.arrays import Array
-from lungate.imaging import jpeg, jpeg2000
+from lungate.imaging import jpeg, jpeg2000, png
 from lungate.imaging.frame import Frame
 from lungate.imaging.memory import make_room
 from lungate.results.reasons import Reason, Refusal, cut_short
@@ -30,7 +30,8 @@ def read_png(data: bytes, enough: int) -> Frame:
     size = 2 if depth == 16 else 1
     mask = 1 if channels in (2, 4) else 0
     make_room(header.height, header.width, bytes_each=(channels + 1) * size + mask)
-    frame = Frame.of(imagecodecs.png_decode(data))  # Pillow would drop the low byte of 16-bit colour
+    # Not Pillow, which would drop the low byte of 16-bit colour.
+    frame = Frame.of(png.decode(data, header.height, header.width * channels * size))
     return frame.upright(_orientation(header))
 
 
