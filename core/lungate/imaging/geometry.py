@@ -6,13 +6,13 @@ import numpy as np
 from lungate.arrays import Array
 
 
-def resize(pixels: Array, shape: tuple[int, int]) -> Array:
-    """Average down or interpolate up, to float32."""
+def resize(pixels: Array, shape: tuple[int, int], *, halve_from: int = 4) -> Array:
+    """Average down or interpolate up, to float32. A lower `halve_from` is quicker, and blurs a little more."""
     rows, columns = shape
     if pixels.dtype not in (np.uint8, np.uint16, np.int16):
         pixels = pixels.astype(np.float32, copy=False)
     # OpenCV halves several times faster than it shrinks by any other factor.
-    while pixels.shape[0] >= 4 * rows and pixels.shape[1] >= 4 * columns:
+    while pixels.shape[0] >= halve_from * rows and pixels.shape[1] >= halve_from * columns:
         half = pixels.shape[0] // 2, pixels.shape[1] // 2
         pixels = cv2.resize(pixels[: 2 * half[0], : 2 * half[1]], half[::-1], interpolation=cv2.INTER_AREA)
     pixels = pixels.astype(np.float32, copy=False)

@@ -50,7 +50,7 @@ def render(frame: Frame, size: tuple[int, int], *, preview: bool = False, keep_l
     rows, columns = frame.values.shape
     pixels, whole = show(small), None
     if preview:  # stretched over the film's averages, so that one hot pixel or a wide window does not dim it
-        whole = show(frame.rescale(resize(frame.values, view_shape(frame.shape))))
+        whole = show(frame.rescale(resize(frame.values, view_shape(frame.shape), halve_from=2)))
         whole = np.rint(255 * np.clip((whole - pixels.min()) / (np.ptp(pixels) + 1e-9), 0, 1)).astype(np.uint8)
     box = top / rows, left / columns, bottom / rows, right / columns
     return GreyImage(pixels, frame.shape, box, frame.tags, notices, whole)
