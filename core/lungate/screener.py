@@ -97,16 +97,21 @@ class Screener:
         except Refusal as refusal:
             return Result.refused(refusal, self.release.name, request_id(film))
 
-    def _answer(self, request: Request | Result) -> Result:
-        from lungate.pipeline.screening import decode_options
+    def _answer(self, request: Request | Result, *, detail: bool = False) -> Result:
+        from lungate.imaging.image import DETAIL
+        from lungate.pipeline.screening import decode_options, needs_detail
 
         if isinstance(request, Result):
             return request
+        sizes = (*self._pipeline.image_sizes, DETAIL) if detail else self._pipeline.image_sizes
         try:
-            image = self._decoders.decode(request.image, **decode_options(request, self._pipeline.image_sizes))
+            image = self._decoders.decode(request.image, **decode_options(request, sizes))
         except Refusal as refusal:
             return Result.refused(refusal, self.release.name, request.id)
-        return self._pipeline.examine(image, request)
+        result = self._pipeline.examine(image, request)
+        if needs_detail(result.notices) and not detail:
+            return self._answer(request, detail=True)
+        return result
 
     def close(self) -> None:
         """End the decoder processes. They also end when the Screener is dropped, or Python exits."""

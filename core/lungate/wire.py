@@ -157,6 +157,7 @@ def _scores_from_wire(message: pb.ScreenResponse) -> Scores:
     return Scores(
         decision=known(Decision, pb.Decision, message.decision) or Decision.INDETERMINATE,
         doubts=tuple(message.doubts),
+        out_of_range=message.out_of_range,
         target=message.target or None,
         threshold=optional(message, "threshold"),
         prevalence=optional(message, "prevalence"),

@@ -66,7 +66,7 @@ def stage_models(ensemble: Ensemble, lender: Repository, films: Sequence[Film], 
     lungs = [networks.segment(image)[0] for image in images]
     for new, model in zip(ensemble.new, staged[len(ensemble.borrowed) :], strict=True):
         if new.check_graph and images:
-            inputs = [model_input(model.input, *pair) for pair in zip(images, lungs, strict=True)]
+            inputs = [model_input(model.input, each) for each in lungs]
             new.check_graph(scratch.model_file(model), np.stack(inputs))
     return networks
 
@@ -87,7 +87,7 @@ def fit_release(name: str, ensemble: Ensemble, networks: Networks, films: Sequen
         known = known_films(networks.models, films)
         anomaly = fit_anomaly(networks.models, goal.target, screen_films(known, networks).cases, validation.cases)
 
-    draft = Draft(name, tuple(networks.models), anomaly, joined if unchanged else None, unchanged)
+    draft = Draft(name, tuple(networks.models), anomaly, ensemble.base if unchanged else None, unchanged)
     refit = [condition for condition in goal.conditions if condition not in unchanged]
     release = assemble(draft, validation, goal, refit, least=_LEAST_PATIENTS)
     if joined and keeps_base:  # it only gained findings, so all that a site had fitted still holds

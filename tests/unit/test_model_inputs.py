@@ -46,7 +46,7 @@ def test_a_film_in_any_pose_is_read_upright_and_as_it_is_served(films, segmenter
     inputs = list(ModelInputs(films, wanted, segmenter))
     for film, trained_on in zip(films, inputs, strict=True):
         image = decode(film.path.read_bytes(), sizes=preprocess.image_sizes([wanted]))
-        served = preprocess.model_input(wanted, image, preprocess.find_lungs(segmenter.segment, segmenter.input, image))
+        served = preprocess.model_input(wanted, preprocess.find_lungs(segmenter.segment, segmenter.input, image))
         assert np.abs(trained_on - served).mean() < 1e-3
         assert np.abs(trained_on - inputs[0]).mean() < 0.01
 

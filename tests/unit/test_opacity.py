@@ -59,7 +59,7 @@ RELEASE = Release(name="r", ages=(18, 120), models=[MODEL], heads=HEADS, fingerp
 
 MASK = np.zeros((SIZE, SIZE), np.float32)
 MASK[40:200, 30:110] = MASK[40:200, 146:226] = 1
-LUNGS = Lungs(Pose(), 0.7 - 0.5 * MASK, MASK, np.empty(0), np.empty(0))
+LUNGS = Lungs(GreyImage(MASK, (512, 512), (0, 0, 1, 1)), Pose(), 0.7 - 0.5 * MASK, MASK, np.empty(0), np.empty(0))
 LOW = np.linspace(-3, 3, 8, dtype=np.float32)[None, :, None].repeat(8, 2)  # most opaque at the bases
 
 
@@ -190,9 +190,10 @@ def test_a_release_states_what_it_assumes_and_gives_no_extent_without_a_calibrat
 
 
 def overlay(turns=0, notices=()):
-    lungs = replace(LUNGS, pose=Pose(turns))
-    image, found = GreyImage(lungs.pose.apply(lungs.pixels), (512, 512), (0, 0, 1, 1)), tensors([2, 0], lungs=lungs)
-    pictures = draw([PictureKind.OVERLAY], RELEASE, image, lungs, found, score(RELEASE, found, notices).scores)
+    pose = Pose(turns)
+    lungs = replace(LUNGS, pose=pose, image=replace(LUNGS.image, pixels=pose.apply(LUNGS.pixels)))
+    found = tensors([2, 0], lungs=lungs)
+    pictures = draw([PictureKind.OVERLAY], RELEASE, lungs, found, score(RELEASE, found, notices).scores)
     return cv2.imdecode(np.frombuffer(pictures[PictureKind.OVERLAY], np.uint8), cv2.IMREAD_COLOR).astype(int)
 
 
@@ -207,12 +208,30 @@ def test_the_overlay_is_upright_and_outlines_the_opacity_without_covering_it(tur
 def test_the_mask_of_the_opacity_lies_as_the_film_was_sent():
     def mask(turns):
         lungs = replace(LUNGS, pose=Pose(turns))
-        image, found = GreyImage(lungs.pixels, (512, 512), (0, 0, 1, 1)), tensors([2, 0], lungs=lungs)
-        (png,) = draw([PictureKind.OPACITY_MASK], RELEASE, image, lungs, found, score(RELEASE, found).scores).values()
+        found = tensors([2, 0], lungs=lungs)
+        (png,) = draw([PictureKind.OPACITY_MASK], RELEASE, lungs, found, score(RELEASE, found).scores).values()
         return cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_GRAYSCALE)
 
     assert mask(0)[270:380, 80:200].all() and not mask(0)[:, 256:].any()
     assert np.array_equal(mask(1), np.rot90(mask(0)))
+
+
+def test_lungs_that_are_cut_off_leave_an_opacity_firm_and_no_all_clear():
+    cut_off = [wording.notice(NoticeCode.LUNGS_CUT_OFF)]
+    opaque = score(RELEASE, tensors([2, 2], covid=True), cut_off)
+    assert (opaque.findings[OPACITY].decision, opaque.warnings) == ("present", (cut_off[0].text,))
+    assert score(RELEASE, tensors([0, 0], present=False), cut_off).findings[OPACITY].decision == "indeterminate"
+
+
+def test_people_are_shown_no_number_for_a_patient_outside_the_range_and_mail_holds_no_age():
+    result = score(
+        RELEASE, tensors([2, 2]), [wording.notice(NoticeCode.AGE_OUT_OF_RANGE, age=3, youngest=18, oldest=99)]
+    )
+    assert result.as_json()["covid_probability"] > 0
+    assert wording.figures(result.scores) == []
+    assert "%" not in result._repr_html_().partition("</style>")[2]
+    words = wording.summary_without_age(result.scores, result.notices)
+    assert words == "Indeterminate for lung opacity, because the release is not for this patient."
 
 
 def test_a_film_in_doubt_has_no_opacity_outlined():

@@ -1,14 +1,18 @@
 """A decoded film, small enough to pass between processes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
 from lungate.arrays import Array
+from lungate.imaging.geometry import resize
 from lungate.results.acquisition import Acquisition
 from lungate.results.notices import Notice
 
 SIZE = 256
+DETAIL = 1024, 1024  # the size of the copy from which a film is cut, if it is a small part of its picture
+Box = tuple[float, float, float, float]  # top, left, bottom and right, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class GreyImage:
 
     pixels: Array
     shape: tuple[int, int]  # rows and columns of the whole image
-    box: tuple[float, float, float, float]  # top, left, bottom and right of `pixels` in it, from 0 to 1
+    box: Box  # of `pixels` in it
     tags: Tags = Tags()
     notices: tuple[Notice, ...] = ()
     preview: Array | None = None  # the whole image in 8 bits and in its proportions, for people
@@ -43,11 +47,29 @@ class GreyImage:
 
     def window(self, shape: tuple[int, ...]) -> tuple[slice, slice]:
         """Where `pixels` lie in a copy of the whole image that has this shape."""
-        top, left, bottom, right = (round(edge * side) for edge, side in zip(self.box, shape[:2] * 2, strict=True))
-        return np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
+        return _window(self.box, shape)
+
+    def part(self, box: Box) -> Self:
+        """The same image, whose film is now this box of `pixels`."""
+
+        def cut(pixels: Array, size: tuple[int, int]) -> Array:
+            return resize(pixels[_window(box, pixels.shape)], size)
+
+        pixels = cut(self.resized.get(DETAIL, self.pixels), (SIZE, SIZE))
+        pixels = (pixels - pixels.min()) / (np.ptp(pixels) + np.float32(1e-9))
+        resized = {size: cut(self.resized.get(DETAIL, copy), size) for size, copy in self.resized.items()}
+        top, left, bottom, right = self.box
+        down, across = np.interp(box[::2], [0, 1], [top, bottom]), np.interp(box[1::2], [0, 1], [left, right])
+        in_whole = float(down[0]), float(across[0]), float(down[1]), float(across[1])
+        return replace(self, pixels=pixels, box=in_whole, resized=resized)
 
     def view_shape(self) -> tuple[int, int]:
         return view_shape(self.shape)
+
+
+def _window(box: Box, shape: tuple[int, ...]) -> tuple[slice, slice]:
+    top, left, bottom, right = (round(edge * side) for edge, side in zip(box, shape[:2] * 2, strict=True))
+    return np.s_[top : max(bottom, top + 1), left : max(right, left + 1)]
 
 
 def view_shape(shape: tuple[int, int]) -> tuple[int, int]:

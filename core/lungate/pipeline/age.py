@@ -8,17 +8,23 @@ _TOLERANCE = 2  # in years, since one source rounds, another truncates, and a bi
 _CAPPED = 89  # anonymisers write all ages from here up as one
 
 
-def check_age(given: float | None, tags: Tags, age_range: tuple[float, float]) -> tuple[float | None, list[Notice]]:
+def check_age(
+    given: float | None, tags: Tags, age_range: tuple[float, float], *, looks_like_a_child: bool = False
+) -> tuple[float | None, list[Notice]]:
     """The age to use, from the caller's and the file's, with any notices about it.
 
     No source overrules another. An age outside the release's range is used if there is one, so that a child is never
     taken for an adult.
     """
     ages = [age for age in (given, tags.age, tags.age_by_dates) if age is not None]
-    if not ages:
-        return None, [notice(NoticeCode.AGE_UNREADABLE)] if tags.age_unreadable else []
-    notices = []
     youngest, oldest = age_range
+    notices = []
+    if not ages:
+        if tags.age_unreadable:
+            notices.append(notice(NoticeCode.AGE_UNREADABLE))
+        if looks_like_a_child and youngest > 0:
+            notices.append(notice(NoticeCode.LOOKS_LIKE_A_CHILD))
+        return None, notices
     outside = [age for age in ages if not youngest <= age <= oldest]
     if outside:
         notices.append(notice(NoticeCode.AGE_OUT_OF_RANGE, age=outside[0], youngest=youngest, oldest=oldest))

@@ -18,12 +18,23 @@ class Pose:
 
     turns: int = 0  # quarter turns anticlockwise
     inverted: bool = False
+    mirrored: bool = False  # before it was turned
+
+    @property
+    def placement(self) -> "Pose":
+        """The same for a mask or a drawing, which moves with its film and is never inverted."""
+        return Pose(self.turns, mirrored=self.mirrored)
 
     def apply(self, pixels: Array) -> Array:
-        return np.ascontiguousarray(np.rot90(1 - pixels if self.inverted else pixels, self.turns))
+        return np.ascontiguousarray(np.rot90(self._mirror_and_invert(pixels), self.turns))
 
     def undo(self, pixels: Array) -> Array:
-        return Pose(-self.turns, self.inverted).apply(pixels)
+        return np.ascontiguousarray(self._mirror_and_invert(np.rot90(pixels, -self.turns)))
+
+    def _mirror_and_invert(self, pixels: Array) -> Array:
+        if self.mirrored:
+            pixels = np.fliplr(pixels)
+        return 1 - pixels if self.inverted else pixels
 
     def notices(self) -> list[Notice]:
         found = []
@@ -31,6 +42,8 @@ class Pose:
             found.append(notice(NoticeCode.ROTATED, degrees=90 * self.turns))
         if self.inverted:
             found.append(notice(NoticeCode.INVERTED))
+        if self.mirrored:
+            found.append(notice(NoticeCode.MIRRORED))
         return found
 
 

@@ -3,7 +3,7 @@
 Every step here is continuous in its inputs, so that a film saved another way gets nearly the same crop.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import cv2
@@ -11,29 +11,40 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.imaging.geometry import resize
-from lungate.imaging.image import SIZE
+from lungate.imaging.image import SIZE, Box, GreyImage
+from lungate.pipeline.attributes import Attributes, attribute_notices
 from lungate.pipeline.gate import Pose
 from lungate.pipeline.tanh import tanh
+from lungate.results.notices import Notice, NoticeCode
+from lungate.results.wording import notice
 
 MASK_STYLES = ("with_heart", "without_heart")  # the segmenter's channels; the first is served
 CROP = 160
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 _MARGIN = 0.07
+_FILM_MARGIN = 0.2  # a film reaches about this far past its lungs, as a share of their width or height
 
 
 @dataclass(frozen=True)
 class Lungs:
     """What the segmenter found in a film, once the film was set upright."""
 
+    image: GreyImage  # as it came, but without any surround
     pose: Pose  # in which the film came
     pixels: Array
     mask: Array  # in the served style
     mask_logits: Array  # in every style
     gate_logits: Array
+    attributes: Attributes = field(default_factory=dict)
+    had_surround: bool = False
 
     @cached_property
     def crop(self) -> "Crop":
         return crop_lungs(self.pixels, self.mask)
+
+    def notices(self) -> list[Notice]:
+        found = [notice(NoticeCode.SURROUND_REMOVED)] if self.had_surround else []
+        return [*found, *self.pose.notices(), *attribute_notices(self.attributes)]
 
 
 def clean_mask(logits: Array) -> Array:
@@ -74,7 +85,14 @@ def crop_lungs(pixels: Array, mask: Array) -> Crop:
     return Crop(cut(cv2.GaussianBlur(pixels, (5, 5), 0.6)), cut(cv2.blur(cv2.dilate(mask, _DISC), (3, 3))), to_picture)
 
 
-def _extent(profile: Array) -> tuple[float, float]:
+def film_around(mask: Array) -> Box:
+    """Where the film with these lungs lies in a larger picture."""
+    top, bottom = np.clip(_extent(mask.sum(1), _FILM_MARGIN), 0, SIZE) / SIZE
+    left, right = np.clip(_extent(mask.sum(0), _FILM_MARGIN), 0, SIZE) / SIZE
+    return top, left, bottom, right
+
+
+def _extent(profile: Array, margin: float = _MARGIN) -> tuple[float, float]:
     total = np.concatenate([[0], np.cumsum(profile + 1e-6)])
     start, end = np.interp([0.005, 0.995], total / total[-1], np.arange(len(total)))
-    return start - _MARGIN * (end - start), end + _MARGIN * (end - start)
+    return start - margin * (end - start), end + margin * (end - start)

@@ -10,10 +10,11 @@ from lungate.arrays import Array
 from lungate.errors import BackendError
 from lungate.imaging.image import GreyImage
 from lungate.inference.backend import Backend, Call, Outputs, Runner
+from lungate.pipeline.attributes import check_one_whole_chest
 from lungate.pipeline.gate import check_frontal
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.observer import UNOBSERVED, Observer
-from lungate.pipeline.preprocess import find_lungs, image_sizes, model_input
+from lungate.pipeline.preprocess import Segmentation, find_lungs, image_sizes, model_input
 from lungate.releases.manifest import GATE_THRESHOLD
 from lungate.releases.model import ModelFile, Role, with_role
 from lungate.releases.repository import Repository
@@ -33,6 +34,10 @@ class Tensor:
 def having(tensors: Sequence[Tensor], role: str) -> list[Tensor]:
     """Those with a role, in the order of the release's models."""
     return [tensor for tensor in tensors if tensor.role == role]
+
+
+def by_label(tensors: Sequence[Tensor]) -> dict[str, float]:
+    return {name: value for each in tensors for name, value in zip(each.labels, each.values.tolist(), strict=True)}
 
 
 @dataclass(frozen=True)
@@ -57,10 +62,11 @@ class Networks:
         (segmenter,) = with_role(self.models, Role.LUNG_MASKS)
         tensors: list[Tensor] = []
 
-        def run_segmenter(pixels: Array) -> tuple[Array, Array]:
+        def run_segmenter(pixels: Array) -> Segmentation:
             (outputs,) = self.runner.run([Call(segmenter.sha256, pixels, segmenter.outputs)], observer.headers())
             tensors[:] = _tensors(segmenter, outputs)
-            return having(tensors, Role.LUNG_MASKS)[0].values, having(tensors, Role.GATE)[0].values
+            masks, gate = having(tensors, Role.LUNG_MASKS)[0], having(tensors, Role.GATE)[0]
+            return Segmentation(masks.values, gate.values, by_label(having(tensors, Role.ATTRIBUTE_LOGITS)))
 
         return find_lungs(run_segmenter, segmenter.input, image), tensors
 
@@ -71,9 +77,10 @@ class Networks:
         with observer.stage("segment"):
             lungs, segmented = self.segment(image, observer)
         check_frontal(lungs.gate_logits, lungs.mask, self.gate_threshold, image.tags)
+        check_one_whole_chest(lungs.attributes)
         others = [model for model in self.models if Role.LUNG_MASKS not in model.roles]
         with observer.stage("crop"):
-            inputs = {wanted: model_input(wanted, image, lungs) for wanted in {model.input for model in others}}
+            inputs = {wanted: model_input(wanted, lungs) for wanted in {model.input for model in others}}
         with observer.stage("score"):
             calls = [Call(model.sha256, inputs[model.input], _wanted(model, unwanted)) for model in others]
             answers = iter(self.runner.run(calls, observer.headers()))

@@ -23,12 +23,12 @@ from lungate.results.wording import legend
 def draw(
     kinds: Collection[PictureKind],
     release: Release,
-    image: GreyImage,
     lungs: Lungs,
     tensors: Sequence[Tensor],
     scores: Scores,
 ) -> dict[PictureKind, bytes]:
     """PNG files. A map that the release has no model for is left out."""
+    image = lungs.image
 
     def whole(layer: Array) -> Array:
         return over_whole(image, lungs.pose, layer, image.view_shape())
@@ -55,7 +55,7 @@ def draw(
             film = 255 - film
         if scores.extent:
             layers = film, whole(lungs.mask) > 0.5, whole(_firm_opacity(lungs, tensors, scores)) > 0.5
-            film, mask, opacity = (Pose(lungs.pose.turns).undo(layer) for layer in layers)
+            film, mask, opacity = (lungs.pose.placement.undo(layer) for layer in layers)
             pictures[PictureKind.OVERLAY] = png(outline(film, mask, opacity, legend(scores)))
         else:
             pictures[PictureKind.OVERLAY] = _overlay(film, whole(lungs.mask) > 0.5, heat)
@@ -66,7 +66,7 @@ def over_whole(image: GreyImage, pose: Pose, layer: Array, shape: tuple[int, int
     """Lay a map over the upright pixels back onto the whole film, at any shape."""
     canvas = np.zeros(shape, np.float32)
     inside = canvas[image.window(shape)]
-    inside[:] = resize(Pose(pose.turns).apply(layer), (inside.shape[0], inside.shape[1]))
+    inside[:] = resize(pose.placement.apply(layer), (inside.shape[0], inside.shape[1]))
     return canvas
 
 

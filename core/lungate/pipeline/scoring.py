@@ -12,11 +12,11 @@ from lungate.pipeline.networks import Tensor
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
 from lungate.results.film import Result
-from lungate.results.notices import DOUBTS, Notice
+from lungate.results.notices import DOUBTS, DOUBTS_OF_AN_ALL_CLEAR, OUT_OF_RANGE, Notice
 from lungate.results.scores import Scores
 
 # These go to the gate and the pictures, and not to a head.
-_OTHER_ROLES = {Role.LUNG_MASKS, Role.GATE, Role.ACTIVATION_MAP, Role.RESIDUAL_MAP}
+_OTHER_ROLES = {Role.LUNG_MASKS, Role.GATE, Role.ATTRIBUTE_LOGITS, Role.ACTIVATION_MAP, Role.RESIDUAL_MAP}
 
 
 @cache
@@ -44,7 +44,8 @@ def score(release: Release, tensors: Sequence[Tensor], notices: Sequence[Notice]
         raised += answer.notices
     raised += notices
     extras = {name: fields.pop(name) for name in list(fields) if name not in Scores.__dataclass_fields__}
-    scores = Scores(**fields)
-    if doubts := tuple(notice.text for notice in raised if notice.code in DOUBTS):
+    scores = Scores(**fields, out_of_range=any(notice.code in OUT_OF_RANGE for notice in raised))
+    doubting = DOUBTS | DOUBTS_OF_AN_ALL_CLEAR if scores.clears_anything else DOUBTS
+    if doubts := tuple(notice.text for notice in raised if notice.code in doubting):
         scores = scores.in_doubt(doubts)
     return Result(release.name, scores, notices=tuple(raised), extras=extras)

@@ -1,6 +1,6 @@
 """The one way to a result. Every interface decodes with `decode_options`, and calls `examine`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +9,7 @@ from lungate.imaging.image import GreyImage
 from lungate.inference.backend import Backend, Runner
 from lungate.limits import check_bytes
 from lungate.pipeline.age import check_age
+from lungate.pipeline.attributes import Attribute, shows
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.networks import Networks, Tensor
 from lungate.pipeline.observer import UNOBSERVED, Observer
@@ -18,6 +19,7 @@ from lungate.releases.manifest import Release
 from lungate.releases.model import Role
 from lungate.releases.repository import Repository
 from lungate.results.film import PictureKind, Request, Result
+from lungate.results.notices import Notice, NoticeCode
 from lungate.results.reasons import Reason, Refusal
 
 
@@ -49,14 +51,15 @@ class Pipeline:
             result = Result.refused(refusal, self.release.name)
         else:
             with observer.stage("answer"):
-                result = replace(self.answer(image, lungs, tensors, request), acquisition=image.tags.acquisition)
+                result = replace(self.answer(lungs, tensors, request), acquisition=image.tags.acquisition)
         return replace(result, id=request.id, instance_uid=image.tags.instance_uid, study_uid=image.tags.study_uid)
 
-    def answer(self, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor], request: Request) -> Result:
-        age, age_notices = check_age(request.age, image.tags, self.release.ages)
-        result = score(self.release, tensors, [*age_notices, *image.notices, *lungs.pose.notices()])
+    def answer(self, lungs: Lungs, tensors: Sequence[Tensor], request: Request) -> Result:
+        image, child = lungs.image, shows(lungs.attributes, Attribute.YOUNG_CHILD)
+        age, age_notices = check_age(request.age, image.tags, self.release.ages, looks_like_a_child=child)
+        result = score(self.release, tensors, [*age_notices, *image.notices, *lungs.notices()])
         assert result.scores
-        pictures = draw(request.pictures, self.release, image, lungs, tensors, result.scores)
+        pictures = draw(request.pictures, self.release, lungs, tensors, result.scores)
         return replace(result, age_years=age, pictures=pictures)
 
 
@@ -68,6 +71,11 @@ def _unwanted_roles(request: Request) -> list[Role]:
     if PictureKind.RESIDUAL not in request.pictures:
         unwanted.append(Role.RESIDUAL_MAP)
     return unwanted
+
+
+def needs_detail(notices: Iterable[Notice]) -> bool:
+    """Whether the film was a small part of its picture. It is then decoded once more, with `DETAIL` among the sizes."""
+    return any(notice.code == NoticeCode.SURROUND_REMOVED for notice in notices)
 
 
 def decode_options(request: Request, sizes: Sequence[tuple[int, int]]) -> dict[str, Any]:

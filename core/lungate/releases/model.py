@@ -54,6 +54,7 @@ class Role(StrEnum):
 
     LUNG_MASKS = "lung_masks"  # logits: style x rows x columns
     GATE = "gate"  # logits: one for each pose, then lateral, then anything else
+    ATTRIBUTE_LOGITS = "attribute_logits"  # of the segmenter: one for each label, from `pipeline.attributes`
     CLASS_LOGITS = "class_logits"  # one for each label, of which one is true
     FINDING_LOGITS = "finding_logits"  # one for each label, each with a sigmoid of its own
     ACTIVATION_MAP = "activation_map"  # label x rows x columns, whose mean is the logits

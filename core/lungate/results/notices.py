@@ -11,6 +11,11 @@ class NoticeCode(StrEnum):
     AGES_DISAGREE = "ages_disagree"
     AGE_UNREADABLE = "age_unreadable"
     AGE_TAG_IGNORED = "age_tag_ignored"
+    LOOKS_LIKE_A_CHILD = "looks_like_a_child"
+    GLARE = "glare"
+    MIRRORED = "mirrored"
+    LUNGS_CUT_OFF = "lungs_cut_off"
+    SURROUND_REMOVED = "surround_removed"
     ROTATED = "rotated"
     INVERTED = "inverted"
     WINDOW_IGNORED = "window_ignored"
@@ -25,8 +30,13 @@ DOUBTS = frozenset(
         NoticeCode.AGE_OUT_OF_RANGE,
         NoticeCode.AGES_DISAGREE,
         NoticeCode.AGE_UNREADABLE,
+        NoticeCode.LOOKS_LIKE_A_CHILD,
+        NoticeCode.GLARE,
+        NoticeCode.MIRRORED,
     }
 )
+DOUBTS_OF_AN_ALL_CLEAR = frozenset({NoticeCode.LUNGS_CUT_OFF})  # what was seen stands, but more may lie out of sight
+OUT_OF_RANGE = frozenset({NoticeCode.AGE_OUT_OF_RANGE, NoticeCode.LOOKS_LIKE_A_CHILD})
 
 
 @dataclass(frozen=True)

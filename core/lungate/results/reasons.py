@@ -31,6 +31,8 @@ class Reason(StrEnum):
     NO_LUNGS = "no_lungs"
     QUALITY_CONTROL = "quality_control"
     COLOUR_CAPTURE = "colour_capture"
+    PARTIAL_CHEST = "partial_chest"
+    SEVERAL_FILMS = "several_films"
 
     @property
     def outcome(self) -> Outcome:

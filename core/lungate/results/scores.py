@@ -41,6 +41,7 @@ class Scores:
 
     decision: Decision  # about the target, or else about whether any finding is present
     doubts: tuple[str, ...] = ()
+    out_of_range: bool = False  # the release is not for this patient, so people are shown none of the numbers
     target: str | None = None
     threshold: float | None = None
     prevalence: float | None = None
@@ -62,6 +63,12 @@ class Scores:
     @property
     def covid_probability(self) -> float | None:
         return self.probabilities.get("covid")
+
+    @property
+    def clears_anything(self) -> bool:
+        """Whether any of its decisions says that something is not there."""
+        absent = any(finding.decision is FindingDecision.ABSENT for finding in self.findings.values())
+        return absent or self.decision is Decision.NOT_SUSPECTED
 
     def in_doubt(self, doubts: tuple[str, ...]) -> Self:
         """The same probabilities, with no firm decision."""

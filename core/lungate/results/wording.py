@@ -1,6 +1,7 @@
 """A result in sentences. The table, the page, the e-mail and the DICOM objects all take their words from here."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from lungate.results.extent import FULL_LUNG, LEVELS, OPACITY, SIDES, Extent, Grade
 from lungate.results.notices import Notice, NoticeCode
@@ -19,11 +20,21 @@ _NOTICES = {
     NoticeCode.AGES_DISAGREE: "the patient's age is stated both as {least:.3g} and as {most:.3g} years",
     NoticeCode.AGE_UNREADABLE: "the age or birth date in the file cannot be read",
     NoticeCode.AGE_TAG_IGNORED: "an age or birth date in the file cannot be read, and was ignored",
+    NoticeCode.LOOKS_LIKE_A_CHILD: "the film looks like a young child's, and the release is for adults",
+    NoticeCode.GLARE: "glare or a reflection lies over the lungs",
+    NoticeCode.MIRRORED: "the film looks mirrored, or else the heart lies on the right, so its sides are not certain",
+    NoticeCode.LUNGS_CUT_OFF: "the bases or another part of the lungs are cut off",
+    NoticeCode.SURROUND_REMOVED: "the film was found inside a larger picture, such as a screenshot or a photograph",
     NoticeCode.ROTATED: "the film was rotated by {degrees} degrees anticlockwise, and was set upright",
     NoticeCode.INVERTED: "the film was a negative, and was inverted",
     NoticeCode.WINDOW_IGNORED: "the stored window hides much of the picture, so the picture's own range was used",
     NoticeCode.BODY_PART_TAG_IGNORED: "the body part is tagged {part}, but the picture looks like a chest",
     NoticeCode.VIEW_TAG_IGNORED: "the view is tagged {view}, but the picture looks frontal",
+}
+_WITHOUT_AGE: dict[str, str] = {
+    NoticeCode.AGE_OUT_OF_RANGE: "the release is not for this patient",
+    NoticeCode.LOOKS_LIKE_A_CHILD: "the release may not be for this patient",
+    NoticeCode.AGES_DISAGREE: "the ages that are stated for the patient disagree",
 }
 
 
@@ -54,6 +65,19 @@ def headline(scores: Scores) -> str:
     return f"Flagged for {_listed(_present(scores))}" if _present(scores) else "No finding flagged"
 
 
+def verdict(scores: Scores) -> str:
+    """What the summary leads with, in a word or two."""
+    if scores.opacity_leads and scores.extent and not scores.doubts:
+        return "no opacity" if scores.extent.grade is Grade.NONE else "opacity"
+    return scores.decision.replace("_", " ")
+
+
+def summary_without_age(scores: Scores, notices: Sequence[Notice]) -> str:
+    """For a place where nothing of the patient may go, such as an e-mail."""
+    general = {each.text: _WITHOUT_AGE.get(each.code, each.text) for each in notices}
+    return summary(replace(scores, doubts=tuple(general.get(doubt, doubt) for doubt in scores.doubts)))
+
+
 def summary(scores: Scores) -> str:
     """One sentence on a screened film, and for a release that measures opacity perhaps one or two more."""
     if scores.extent:
@@ -72,14 +96,17 @@ def refusal_summary(reason: Reason, cause: str) -> str:
 
 
 def figures(scores: Scores) -> list[str]:
-    """The numbers behind the decision, a sentence for each."""
-    lines = []
+    """The numbers behind the decision, a sentence for each, in the order of the summary."""
+    if scores.out_of_range:
+        return []
+    lines = finding_figures(scores)
     if scores.target:
-        lines.append(
-            f"Probability {scores.probability:.1%} against a threshold of {scores.threshold:.1%}, "
-            f"where {scores.prevalence:.0%} of patients have it."
-        )
-    lines += finding_figures(scores)
+        numbers = f"{scores.probability:.1%} against a threshold of {scores.threshold:.1%}"
+        place = f"where {scores.prevalence:.0%} of patients have it"
+        if scores.opacity_leads:
+            lines.append(f"Probability of {label(scores.target)} {numbers}, {place}.")
+        else:
+            lines.insert(0, f"Probability {numbers}, {place}.")
     if scores.anomaly_percentile is not None:
         lines.append(f"Anomaly percentile {scores.anomaly_percentile:.0f}.")
     return lines
@@ -87,6 +114,8 @@ def figures(scores: Scores) -> list[str]:
 
 def finding_figures(scores: Scores) -> list[str]:
     """A sentence for each finding, with those that are present first."""
+    if scores.out_of_range:
+        return []
     lines = []
     for name, finding in sorted(
         scores.findings.items(), key=lambda item: item[1].decision is not FindingDecision.PRESENT

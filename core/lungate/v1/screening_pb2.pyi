@@ -280,6 +280,8 @@ class _ReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Reason.ValueTy
     REASON_BLANK: _Reason.ValueType  # 27
     REASON_NOT_A_CHEST: _Reason.ValueType  # 28
     REASON_NO_LUNGS: _Reason.ValueType  # 29
+    REASON_PARTIAL_CHEST: _Reason.ValueType  # 30
+    REASON_SEVERAL_FILMS: _Reason.ValueType  # 31
     REASON_QUALITY_CONTROL: _Reason.ValueType  # 40
     REASON_COLOUR_CAPTURE: _Reason.ValueType  # 41
 
@@ -305,6 +307,8 @@ REASON_TOO_SMALL: Reason.ValueType  # 26
 REASON_BLANK: Reason.ValueType  # 27
 REASON_NOT_A_CHEST: Reason.ValueType  # 28
 REASON_NO_LUNGS: Reason.ValueType  # 29
+REASON_PARTIAL_CHEST: Reason.ValueType  # 30
+REASON_SEVERAL_FILMS: Reason.ValueType  # 31
 REASON_QUALITY_CONTROL: Reason.ValueType  # 40
 REASON_COLOUR_CAPTURE: Reason.ValueType  # 41
 Global___Reason: _TypeAlias = Reason  # noqa: Y015
@@ -442,6 +446,7 @@ class ScreenResponse(_message.Message):
     AGE_YEARS_FIELD_NUMBER: _builtins.int
     EXTENT_FIELD_NUMBER: _builtins.int
     OPACITY_LEADS_FIELD_NUMBER: _builtins.int
+    OUT_OF_RANGE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     outcome: Global___Outcome.ValueType
     reason_code: Global___Reason.ValueType
@@ -474,6 +479,8 @@ class ScreenResponse(_message.Message):
     """Whether `summary` leads with lung opacity, because the release has no target that it can tell
     from the diseases that look like it.
     """
+    out_of_range: _builtins.bool
+    """The release is not for this patient, so show people none of the numbers."""
     @_builtins.property
     def notices(self) -> _containers.RepeatedCompositeFieldContainer[Global___Notice]:
         """Each doubt and warning."""
@@ -540,10 +547,11 @@ class ScreenResponse(_message.Message):
         age_years: _builtins.float | None = ...,
         extent: Global___Extent | None = ...,
         opacity_leads: _builtins.bool = ...,
+        out_of_range: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "covid_probability", b"covid_probability", "extent", b"extent", "prevalence", b"prevalence", "threshold", b"threshold"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "anomaly_scores", b"anomaly_scores", "covid_probability", b"covid_probability", "decision", b"decision", "doubts", b"doubts", "extent", b"extent", "findings", b"findings", "id", b"id", "instance_uid", b"instance_uid", "limits", b"limits", "members", b"members", "notices", b"notices", "opacity_leads", b"opacity_leads", "outcome", b"outcome", "pictures", b"pictures", "prevalence", b"prevalence", "probabilities", b"probabilities", "reason", b"reason", "reason_code", b"reason_code", "release", b"release", "study_uid", b"study_uid", "summary", b"summary", "target", b"target", "threshold", b"threshold", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_age_years", b"_age_years", "_anomaly_percentile", b"_anomaly_percentile", "_anomaly_score", b"_anomaly_score", "_covid_probability", b"_covid_probability", "_prevalence", b"_prevalence", "_threshold", b"_threshold", "age_years", b"age_years", "anomaly_percentile", b"anomaly_percentile", "anomaly_score", b"anomaly_score", "anomaly_scores", b"anomaly_scores", "covid_probability", b"covid_probability", "decision", b"decision", "doubts", b"doubts", "extent", b"extent", "findings", b"findings", "id", b"id", "instance_uid", b"instance_uid", "limits", b"limits", "members", b"members", "notices", b"notices", "opacity_leads", b"opacity_leads", "out_of_range", b"out_of_range", "outcome", b"outcome", "pictures", b"pictures", "prevalence", b"prevalence", "probabilities", b"probabilities", "reason", b"reason", "reason_code", b"reason_code", "release", b"release", "study_uid", b"study_uid", "summary", b"summary", "target", b"target", "threshold", b"threshold", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__age_years: _TypeAlias = _typing.Literal["age_years"]  # noqa: Y015
     _WhichOneofArgType__age_years: _TypeAlias = _typing.Literal["_age_years", b"_age_years"]  # noqa: Y015

@@ -1,6 +1,8 @@
 """What a release must say that it cannot do. Each limit stands until the release's own figures lift it."""
 
+from lungate.pipeline.attributes import Attribute
 from lungate.releases.manifest import ENOUGH_PATIENTS, LEAST_AUC, Release
+from lungate.releases.model import Role
 from lungate.results.wording import label
 
 
@@ -14,7 +16,7 @@ def limits(release: Release) -> tuple[str, ...]:
         found.append("A finding that is not flagged is not ruled out.")
     if release.ages[0] > 0:
         found.append("It is for adults only.")
-    if release.gives_extent:
+    if release.gives_extent and Attribute.MIRRORED not in release.segmenter.labels(Role.ATTRIBUTE_LOGITS):
         found.append("Right and left assume that the film is not mirrored, which the release cannot check.")
 
     weak, rough = [], []

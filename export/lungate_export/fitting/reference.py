@@ -6,7 +6,6 @@ from pathlib import Path
 from lungate.errors import LungateError
 from lungate.progress import track
 from lungate.releases.reference import Reference
-from lungate.results.notices import NoticeCode
 from lungate.results.reasons import Outcome
 from lungate.screener import Screener
 
@@ -18,7 +17,7 @@ def take_reference(screener: Screener, files: Sequence[Path]) -> Reference:
     for result in track(screener.screen_many(files), "Screening", len(files)):
         if result.scores:
             scores.append(result.scores)
-            if all(notice.code != NoticeCode.AGE_OUT_OF_RANGE for notice in result.notices):
+            if not result.scores.out_of_range:
                 in_age_range.append(result.scores)
         elif result.outcome is Outcome.NOT_SCREENED:
             not_screened += 1

@@ -3,12 +3,13 @@
 import logging
 import tempfile
 import timeit
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import onnx
 
 from lungate.arrays import Array
 from lungate.inference import selfcheck
@@ -31,7 +32,9 @@ from lungate_training.evaluation.cases import screen_films
 log = logging.getLogger(__name__)
 
 MAX_FORM_GAP = 0.02
-_RANGE_FILMS, _FORM_FILMS = 64, 50
+_RANGE_FILMS, _FORM_FILMS = 256, 50
+_WEIGHTED = ["Conv", "Gemm", "MatMul"]
+_QUANTISED = [*_WEIGHTED, "Add", "Clip", "Concat", "MaxPool", "Relu", "Resize"]  # pooled means are kept exact
 
 
 def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> Release:
@@ -43,7 +46,9 @@ def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> R
     for model in original.release.models:
         if model.precision != "fp32" or Role.ANOMALY_SCORE in model.roles:  # the latter are too small to gain
             continue
-        graph = quantise(scratch.model_file(model), _inputs(original, model, (train or validation)[:_RANGE_FILMS]))
+        scores = [name for name, output in model.outputs.items() if output.role != Role.FEATURES]
+        inputs = _inputs(original, model, (train or validation)[:_RANGE_FILMS])
+        graph = quantise(scratch.model_file(model), inputs, exact=scores)
         changes = {"version": model.version + 1, "precision": "int8", "self_check": {}}
         small = stage(scratch, model.model_copy(update=changes), graph)
         models = tuple(small if each is model else each for each in release.models)
@@ -62,9 +67,11 @@ def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> R
     return with_own_quality(release, kept, release.based_on or release.name) if kept else release
 
 
-def quantise(file: Path, images: Sequence[Array]) -> bytes:
-    """Fixed ranges give one answer in any batch. 7-bit weights cannot overflow on a processor without VNNI."""
+def quantise(file: Path, images: Sequence[Array], exact: Collection[str] = ()) -> bytes:
+    """Fixed ranges give one answer in any batch. 7-bit weights cannot overflow on a processor without VNNI.
 
+    The last layer before each of the `exact` outputs stays in fp32, so that a score does not move in 255 steps.
+    """
     quantization = load_onnxruntime("onnxruntime.quantization")
 
     class Films:
@@ -78,14 +85,32 @@ def quantise(file: Path, images: Sequence[Array]) -> bytes:
         quantization.quant_pre_process(file, prepared, skip_symbolic_shape=True)
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(
-            prepared, done, Films(), per_channel=True, reduce_range=True, activation_type=unsigned
+            prepared,
+            done,
+            Films(),
+            per_channel=True,
+            reduce_range=True,
+            activation_type=unsigned,
+            op_types_to_quantize=_QUANTISED,
+            nodes_to_exclude=_last_layers(onnx.load(prepared).graph, exact),
         )
         return done.read_bytes()
 
 
+def _last_layers(graph: onnx.GraphProto, outputs: Collection[str]) -> list[str]:
+    """The names of the nodes from these outputs back to the nearest that have weights."""
+    needed, names = set(outputs), []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            names.append(node.name)
+            if node.op_type not in _WEIGHTED:
+                needed.update(node.input)
+    return names
+
+
 def _inputs(pipeline: Pipeline, model: ModelFile, films: Sequence[Film]) -> list[Array]:
     images = [film.image(pipeline.image_sizes) for film in films]
-    return [model_input(model.input, image, pipeline.networks.segment(image)[0]) for image in images]
+    return [model_input(model.input, pipeline.networks.segment(image)[0]) for image in images]
 
 
 def _form_gap(pipeline: Pipeline, films: Sequence[Film]) -> float:

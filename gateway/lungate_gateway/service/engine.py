@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from lungate.imaging.decoder import Reply
+from lungate.imaging.image import DETAIL
 from lungate.inference.batches import MAX_BATCH
-from lungate.pipeline.screening import decode_options
+from lungate.pipeline.screening import decode_options, needs_detail
 from lungate.releases.manifest import Release
 from lungate.results.film import Request, Result
 from lungate.results.reasons import Refusal
@@ -55,11 +56,13 @@ class Engine:
                     sha256 = _sha256(request.image)
                 if "canary" in routing.loaded:
                     chosen = routing.choose(study_uid or (await hashing if hashing else sha256))
-            if isinstance(image, Refusal):
-                result = Result.refused(image, chosen.release.name, request.id)
-            else:
-                asks = replace(request, image=b"")
-                result = await self._examine(job, routing, chosen, Decoded(image, asks, job.headers()))
+            result = await self._examine(job, chosen, image, request)
+            if needs_detail(result.notices):
+                image = (await self._decode(job, request, [*routing.image_sizes, DETAIL])).image
+                result = await self._examine(job, chosen, image, request)
+            if (shadow := routing.loaded.get("shadow")) and not isinstance(image, Refusal):
+                busy = self._films > 2 * self._workers.count
+                self._shadow.offer(shadow, image, replace(request, image=b""), result, busy=busy)
             job.audit["image_sha256"] = await hashing if hashing else sha256
         finally:
             self._films -= 1
@@ -82,15 +85,16 @@ class Engine:
         job.record_stages([("queue", queued, started), ("decode", started, ended)])
         return reply
 
-    async def _examine(self, job: Job, routing: Routing, chosen: LoadedRelease, film: Decoded) -> Result:
+    async def _examine(self, job: Job, chosen: LoadedRelease, image: bytes | Refusal, request: Request) -> Result:
+        if isinstance(image, Refusal):
+            return Result.refused(image, chosen.release.name, request.id)
+        film = Decoded(image, replace(request, image=b""), job.headers())
         queued = time.monotonic()
         result, stages, _ = await self._batcher.examine(chosen, film)
         if stages:
             job.record_stages([("batch", queued, stages[0][1]), *stages])
         if isinstance(result, Exception):
             raise type(result)(*result.args)  # a new one: `result` in its own traceback would keep the file alive
-        if shadow := routing.loaded.get("shadow"):
-            self._shadow.offer(shadow, film.image, film.request, result, busy=self._films > 2 * self._workers.count)
         return result
 
 

@@ -94,15 +94,3 @@ def haze(rng: Generator, pixels: Array, lungs: Array) -> Array:
 def _whiten(pixels: Array, weight: Array, towards_quantile: float) -> Array:
     tissue = np.quantile(pixels[::4, ::4], towards_quantile)
     return (pixels + weight * np.maximum(tissue - pixels, 0)).astype(np.float32)
-
-
-def annotate(rng: Generator, pixels: Array) -> Array:
-    """Burnt-in letters and lines."""
-    size = len(pixels)
-    ink = np.zeros(pixels.shape, np.uint8)
-    for _ in range(rng.integers(1, 4)):
-        start, end = (tuple(map(int, rng.integers(0, size, 2))) for _ in range(2))
-        cv2.putText(ink, str(rng.choice(["L", "R", "AP", "PORTABLE"])), start, 0, rng.uniform(0.3, 0.7), (255,))
-        if rng.random() < 0.3:
-            cv2.line(ink, start, end, (255,))
-    return np.where(ink > 100, np.float32(rng.choice([0, 1, 1])), pixels)

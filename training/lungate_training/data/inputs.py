@@ -1,7 +1,7 @@
 """Films as a model reads them: set upright and cut to the lungs once, by the code that serving uses."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
 
 import cv2
 import numpy as np
@@ -9,8 +9,10 @@ import numpy as np
 from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.imaging import geometry
+from lungate.imaging.image import DETAIL, SIZE, GreyImage
 from lungate.parallel import in_order
 from lungate.pipeline import gate, lungs, preprocess
+from lungate.pipeline.screening import needs_detail
 from lungate.progress import track
 from lungate.releases.model import Input
 from lungate_training.data import cache
@@ -32,7 +34,7 @@ class ModelInputs:
     """What `preprocess.select_pixels` gives for each film, kept in the cache."""
 
     def __init__(self, films: Sequence[Film], wanted: Input, segmenter: Segmenter) -> None:
-        self._wanted = wanted
+        self._films, self._wanted = films, wanted
         code = cache.code_key(__file__, *(str(module.__file__) for module in (preprocess, lungs, gate, geometry)))
         # The crop is the same for every model that reads it, so they share an entry.
         selection = "lungs" if wanted.crops else (wanted.size, wanted.needs_own_size)
@@ -55,19 +57,20 @@ class ModelInputs:
         mask = cache.from_levels(arrays["mask"]) if "mask" in arrays else None
         return cache.from_levels(arrays["pixels"]), mask
 
-    def crop_drawing(self, index: int, drawing: Array) -> Array:
+    def crop_drawing(self, index: int, draw: Callable[[GreyImage], Array]) -> Array:
         """A drawing over a film's decoded pixels, turned and cut as the film was for a model that reads the lungs."""
         arrays = self._read(index)
-        upright = gate.Pose(gate.POSES[arrays["pose"].item()].turns).undo(drawing)  # turned, but never inverted
+        drawing = draw(replace(self._films[index].image(), box=tuple(arrays["box"])))
+        upright = _pose(arrays).placement.undo(drawing)
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(upright, arrays["to_picture"], (lungs.CROP, lungs.CROP), flags=flags)
 
-    def sure_pose(self, index: int) -> gate.Pose:
-        """The pose in which a film came, if the gate saw a frontal chest once that was undone. Else it is upright."""
+    def sure_lungs(self, index: int) -> tuple[gate.Pose, Array]:
+        """The pose in which a film came, and its upright lungs. Where the gate had doubts, it is upright with none."""
         arrays = self._read(index)
-        if gate.upright_probability(arrays["gate_logits"]) < 0.5:
-            return gate.Pose()
-        return gate.POSES[arrays["pose"].item()]
+        if not arrays["sure"].item():
+            return gate.Pose(), np.zeros((SIZE, SIZE), np.float32)
+        return _pose(arrays), geometry.resize(cache.from_levels(arrays["lungs"]), (SIZE, SIZE))
 
     def _read(self, index: int) -> dict[str, Array]:
         if arrays := cache.read(self._entries[index]):
@@ -75,15 +78,25 @@ class ModelInputs:
         raise LungateError("the cache was emptied or damaged during this run: repeat the command to go on")
 
 
+def _pose(arrays: dict[str, Array]) -> gate.Pose:
+    turns, inverted, mirrored = arrays["pose"].tolist()
+    return gate.Pose(turns, bool(inverted), bool(mirrored))
+
+
 def _prepare(film: Film, wanted: Input, segmenter: Segmenter) -> dict[str, Array]:
     # A copy at the model's own size can be large, so it is kept here alone.
-    image = film.decode([wanted.size]) if wanted.needs_own_size else film.image()
+    sizes = preprocess.image_sizes([wanted])
+    image = film.decode(sizes) if sizes else film.image()
     found = preprocess.find_lungs(segmenter.segment, segmenter.input, image)
-    pixels, mask = preprocess.select_pixels(wanted, image, found)
+    if needs_detail(found.notices()):
+        found = preprocess.find_lungs(segmenter.segment, segmenter.input, film.decode([*sizes, DETAIL]))
+    pixels, mask = preprocess.select_pixels(wanted, found)
     arrays = {
         "pixels": cache.to_levels(pixels),
-        "pose": np.array([gate.POSES.index(found.pose)]),
-        "gate_logits": found.gate_logits,
+        "pose": np.array(astuple(found.pose)),
+        "box": np.array(found.image.box),
+        "lungs": cache.to_levels(geometry.resize(found.mask, (SIZE // 2, SIZE // 2))),
+        "sure": np.array([gate.upright_probability(found.gate_logits) >= 0.5 and not found.had_surround]),
     }
     if mask is not None:
         arrays["mask"] = cache.to_levels(mask)

@@ -10,7 +10,7 @@ from lungate_training.data.augment import smooth_noise, warp
 
 
 def non_chest(rng: Generator, film: Array) -> Array:
-    make = [_noise, _shapes, _shapes, _limbs, _pattern, _corner, _corner, _shuffled][rng.integers(8)]
+    make = [_noise, shapes, shapes, _limbs, _pattern, _corner, _corner, _shuffled][rng.integers(8)]
     return make(rng, film).astype(np.float32)
 
 
@@ -20,7 +20,7 @@ def _noise(rng: Generator, film: Array) -> Array:
     return np.sum([smooth_noise(rng, len(film), cells) / cells**slope for cells in scales], axis=0)
 
 
-def _shapes(rng: Generator, film: Array) -> Array:
+def shapes(rng: Generator, film: Array) -> Array:
     size = len(film)
     canvas = np.full(film.shape, rng.integers(256), np.uint8)
     for _ in range(int(np.exp(rng.uniform(0, 4)))):

@@ -19,6 +19,8 @@ class TrainingSet:
     segmenter: Segmenter
     not_frontal: Sequence[Film] = ()  # for a gate to refuse
     left_out: Sequence[LeftOut] = ()
+    has_teachers: bool = False  # then a film with no label teaches too
+    fine_tunes: bool = False  # a model that is already trained
 
     def keep(self, wanted: Callable[[Film], bool], *, otherwise: str) -> Self:
         """The wanted films. The others are noted as left out, with this reason."""

@@ -7,15 +7,14 @@ import cv2
 import numpy as np
 
 from lungate.arrays import Array
-from lungate.imaging.image import SIZE, GreyImage
+from lungate.imaging.image import DETAIL, SIZE
 from lungate.machine import cores
 from lungate.parallel import in_order
-from lungate.pipeline.gate import Pose
 from lungate.pipeline.heat_maps import opacity_map
 from lungate.pipeline.lungs import MASK_STYLES, Lungs, clean_mask
 from lungate.pipeline.networks import Networks, Tensor
 from lungate.pipeline.overlays import over_whole
-from lungate.pipeline.screening import Pipeline
+from lungate.pipeline.screening import Pipeline, needs_detail
 from lungate.progress import track
 from lungate.results.film import Request
 from lungate.results.reasons import Reason, Refusal
@@ -68,14 +67,17 @@ def screen_films(films: Sequence[Film], using: Pipeline | Networks) -> Screening
         image = film.image(networks.image_sizes)
         try:
             lungs, tensors = networks.run(image)
+            if needs_detail(lungs.notices()):
+                image = film.decode([*networks.image_sizes, DETAIL])
+                lungs, tensors = networks.run(image)
         except Refusal as refusal:
             return refusal.reason
         scores = None
         if isinstance(using, Pipeline):
-            scores = using.answer(image, lungs, tensors, Request(b"", age=_age_to_give(film))).scores
-        dice = dice_of(film, image, lungs.pose, lungs.mask_logits) if film.mask else None
+            scores = using.answer(lungs, tensors, Request(b"", age=_age_to_give(film))).scores
+        dice = dice_of(film, lungs) if film.mask else None
         vectors = [tensor for tensor in tensors if tensor.values.ndim == 1]
-        peak_in_box = _peak_in_box(film, image, lungs, tensors) if film.opacity.boxes else None
+        peak_in_box = _peak_in_box(film, lungs, tensors) if film.opacity.boxes else None
         return Case(film, vectors, float(lungs.mask.mean()), dice, peak_in_box, _outside(lungs), scores)
 
     screening = Screening([], [])
@@ -94,18 +96,18 @@ def _age_to_give(film: Film) -> float | None:
     return film.age
 
 
-def dice_of(film: Film, image: GreyImage, pose: Pose, mask_logits: Array) -> float:
+def dice_of(film: Film, lungs: Lungs) -> float:
     drawn = film.whole_mask()
-    mask = clean_mask(mask_logits[MASK_STYLES.index(film.mask_style)])
-    found = over_whole(image, pose, mask, (drawn.shape[0], drawn.shape[1])) > 0.5
+    mask = clean_mask(lungs.mask_logits[MASK_STYLES.index(film.mask_style)])
+    found = over_whole(lungs.image, lungs.pose, mask, (drawn.shape[0], drawn.shape[1])) > 0.5
     return float(2 * (found & drawn).sum() / max(1, found.sum() + drawn.sum()))
 
 
-def _peak_in_box(film: Film, image: GreyImage, lungs: Lungs, tensors: Sequence[Tensor]) -> bool | None:
+def _peak_in_box(film: Film, lungs: Lungs, tensors: Sequence[Tensor]) -> bool | None:
     heat = opacity_map(lungs, tensors)
     if heat is None:
         return None
-    boxes = Pose(lungs.pose.turns).undo(film.opacity.draw_boxes(image))
+    boxes = lungs.pose.placement.undo(film.opacity.draw_boxes(lungs.image))
     return bool(boxes.flat[heat.argmax()] > 0.5)
 
 

@@ -16,9 +16,7 @@ def dice(experiment: Experiment, unet: TrainedModel, paper: str) -> Table:
     segmenter = open_segmenter(unet.folder)
 
     def one(film: Film) -> float:
-        image = film.image()
-        lungs = find_lungs(segmenter.segment, segmenter.input, image)
-        return dice_of(film, image, lungs.pose, lungs.mask_logits)
+        return dice_of(film, find_lungs(segmenter.segment, segmenter.input, film.image()))
 
     drawn = [film for film in experiment.films if film.split == "test" and film.mask and not film.refusal]
     cells = []

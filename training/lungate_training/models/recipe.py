@@ -22,6 +22,7 @@ class Recipe(Config):
     weight_decay: float = 0.0
     schedule: Literal["cosine", "constant", "halving"] = "cosine"  # the last halves after each fifth of the run
     frozen: float = Field(0, ge=0, le=1)  # the share of layers that stay as they are; 1 is all but the last
+    for_int8: bool = False  # end with quantisation-aware training
     seed: int = Field(0, ge=0)
     classes: tuple[str, ...] = ()  # the labels that are meant as classes. The default is all, if none looks stray
     sources: tuple[str, ...] = ()  # learn from these alone

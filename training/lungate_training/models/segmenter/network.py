@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lungate.pipeline import gate
+from lungate.pipeline.attributes import Attribute
 from lungate.pipeline.lungs import MASK_STYLES
 from lungate_training.models.base import Model
 from lungate_training.models.blocks import Inception, Stages, conv, shapes
@@ -42,29 +43,37 @@ class Segmenter(Model):
         self.merges = nn.ModuleList(block(width + skip, width) for width, skip in zip(widths, skips[::-1], strict=True))
         self.masks = nn.Conv2d(config.widths[-1], len(MASK_STYLES), 1)
         self.gate = nn.Sequential(nn.Dropout(0.2), nn.Linear(deepest, gate.VERDICTS))
+        self.attributes = nn.Linear(deepest, len(Attribute)) if config.attributes else None
 
-    def forward(self, image: Tensor, outlined: int | None = None) -> tuple[Tensor, Tensor]:
-        """Mask logits for the first `outlined` pictures, and the gate's logits for all."""
+    def forward(self, image: Tensor, outlined: int | None = None) -> tuple[Tensor, ...]:
+        """Mask logits for the first `outlined` pictures, and the other logits for all."""
         *skips, deepest = self.encoder(image)
         features = self.bottom(deepest[:outlined])
         for up, merge, skip in zip(self.ups, self.merges, skips[::-1], strict=True):
             features = merge(torch.cat([up(features), skip[:outlined]], 1))
-        return self.masks(features), self.gate(deepest.mean((2, 3)))
+        pooled = deepest.mean((2, 3))
+        outputs = self.masks(features), self.gate(pooled)
+        return (*outputs, self.attributes(pooled)) if self.attributes else outputs
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
         drawn, style = batch["lungs"], batch["style"]
-        masks, gate_logits = self(batch["image"], len(drawn))
+        masks, gate_logits, *attributes = self(batch["image"], len(drawn))
         masks = functional.interpolate(masks.float(), drawn.shape[-2:], mode="bilinear")
         own = masks[torch.arange(len(drawn)), style]
         overlap = (own.sigmoid() * drawn).sum((1, 2))
         dice = (2 * overlap + 1) / (own.sigmoid().sum((1, 2)) + drawn.sum((1, 2)) + 1)
         # Whatever the style, what is drawn as lung belongs to the wider, served mask.
         missed = functional.softplus(-masks[:, 0]) * (drawn > 0.99) * (style != 0)[:, None, None]
-        return {
+        losses = {
             "dice": 1 - dice.mean(),
             "pixels": functional.binary_cross_entropy_with_logits(own, drawn) + 0.25 * missed.mean(),
             "gate": 0.15 * functional.cross_entropy(gate_logits, batch["gate"], label_smoothing=0.01),
         }
+        if attributes:
+            truth = 0.002 + 0.996 * batch["attributes"]  # so that no logit grows without end, which int8 would round
+            errors = functional.binary_cross_entropy_with_logits(attributes[0].float(), truth, batch["known"])
+            losses["attributes"] = 0.7 * errors
+        return losses
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         fresh = [weight for name, weight in self.named_parameters() if not name.startswith("encoder.")]

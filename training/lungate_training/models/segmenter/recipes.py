@@ -2,14 +2,32 @@
 
 from collections.abc import Iterator
 
+from lungate_training.models.backbones import Backbone
 from lungate_training.models.recipe import Recipe
 from lungate_training.models.segmenter.config import SegmenterConfig
 
 
 def recipes(quick: bool) -> Iterator[Recipe]:
+    starter = Recipe(
+        name="segmenter",
+        about="The starter's lung masks in both styles, and its gate, which also names what is wrong with a picture.",
+        model=SegmenterConfig(
+            backbone=Backbone(name="mobilenetv4_conv_small.e2400_r224_in1k"),
+            widths=(48, 32, 16, 8),
+            unseen_kinds=("hand",),
+            attributes=True,
+            found_share=0.45,
+        ),
+        steps=6000,
+        batch_size=128,
+        learning_rate=4e-3,
+        weight_decay=0.05,
+        for_int8=True,
+    )
+    yield starter.replace(steps=3200, batch_size=32) if quick else starter
     yield Recipe(
         name="lung-unet",
-        about="The starter's lung masks in both styles, and its gate.",
+        about="Lung masks in both styles and a plain gate, in a short run.",
         model=SegmenterConfig(unseen_kinds=("hand",)),
         steps=2200,
         learning_rate=4e-3,
