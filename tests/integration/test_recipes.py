@@ -20,13 +20,21 @@ from lungate_training.data.opacity import Box, OpacityLabels
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint, optimisers, stopping, trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
+from lungate_training.models.backbones import Backbone
 from lungate_training.models.cyclegan.network import patchgan
 from lungate_training.models.heads import DenseHead
 from lungate_training.models.registry import make_network, make_recipe, make_sampler, recipes, select_films
 from tests.kit import phantoms
 
 CLASSES = ("covid", "normal", "other", "pneumonia")
-SAME_NETWORK = {"whole-film", "inception-unet-transfer", "randgan-pneumonia", "anogan-pneumonia", "vgg16-pneumonia"}
+SAME_NETWORK = {
+    "whole-film",
+    "opacity-teacher",
+    "inception-unet-transfer",
+    "randgan-pneumonia",
+    "anogan-pneumonia",
+    "vgg16-pneumonia",
+}
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +83,8 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
 @pytest.mark.parametrize("name", ["lung-unet", "resnet18", "model-a", "opacity", "randgan-normal", "cyclegan-resnet-6"])
 def test_each_kind_takes_a_step_in_bfloat16(name, training_set):
     recipe = make_recipe(name, quick=True)
+    if name == "opacity":  # emulated depthwise convolutions take minutes
+        recipe = recipe.replace_in_model(size=64, backbone=Backbone(name="test_resnet"))
     model, batch = make_network(recipe.model, CLASSES), batch_of(recipe, training_set, 2)
     with torch.autocast("cpu", torch.bfloat16):
         loss = sum(model.losses(batch, 0).values())

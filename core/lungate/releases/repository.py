@@ -20,6 +20,8 @@ from lungate.releases.upgrades import upgrade
 
 SUFFIX = ".release.json"
 PACKAGED = Path(__file__).resolve().parents[1] / "model_repository"
+# The segmenters of earlier starters. The present one learned from their lungs, so it may take their place.
+_EARLIER_SEGMENTERS = {"98016f2cabd9b84c4ce5cd8abd5619deefe7289410edb42217a08b867ca016d9"}
 S = TypeVar("S", bound=Stored)
 
 
@@ -92,6 +94,13 @@ def locate(root: Path | None, release: str | None) -> tuple[Repository, Release]
         root, release = Path(release), None
     repository = Repository(root or starter())
     return repository, repository.release(release)
+
+
+def same_segmenter(checksum: str, other: str) -> bool:
+    """Whether a model that learned from one's lungs may be given the other's."""
+    if checksum == other:
+        return True
+    return checksum in _EARLIER_SEGMENTERS and other == locate(None, None)[1].segmenter.sha256
 
 
 def _read(file: Path, newest_format: int, parse: Callable[[Any], S]) -> S:

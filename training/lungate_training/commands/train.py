@@ -16,6 +16,8 @@ from lungate_training.engine.selection import (
     with_not_frontal,
     with_synthetic,
 )
+from lungate_training.engine.starter import fine_tuning, starter_checkpoint
+from lungate_training.models.opacity.config import OpacityConfig
 from lungate_training.models.registry import make_recipe, recipes
 from lungate_training.models.segmenter.config import SegmenterConfig
 
@@ -39,10 +41,11 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option(
     "--segmenter",
     type=EXISTING,
-    help="A run or ONNX file, to find pose and lungs. [default: lung-unet beside --out, else the starter's]",
+    help="A run or ONNX file, to find pose and lungs. [default: a segmenter's run beside --out, else the starter's]",
 )
 @click.option("--not-frontal", type=EXISTING, help="Pictures that the gate must refuse, in a folder for each kind.")
-@click.option("--init", type=EXISTING, help="A trained run of the same shape to start from.")
+@click.option("--init", metavar="RUN", help="A trained run of the same shape to start from, or `starter`.")
+@click.option("--teacher", "teachers", type=EXISTING, multiple=True, help="A trained run of opacity to distil.")
 @click.option("--synthetic", type=EXISTING, help="Also learn from these films, made by `lungate synthesise`.")
 @quick_option
 @click.option("--seed", type=click.IntRange(0), help="Short for --set seed=N.")
@@ -55,7 +58,8 @@ def command(
     out: Path | None,
     segmenter: Path | None,
     not_frontal: Path | None,
-    init: Path | None,
+    init: str | None,
+    teachers: tuple[Path, ...],
     synthetic: Path | None,
     quick: bool,
     seed: int | None,
@@ -63,7 +67,15 @@ def command(
     show: bool,
 ) -> None:
     """Train one model on the training split. Run it again to resume after an interruption."""
-    recipe = make_recipe(name, quick, settings)
+    recipe, start = make_recipe(name, quick), Path(init) if init else None
+    if init == "starter":
+        start = starter_checkpoint(name)
+        recipe = fine_tuning(start)
+        if isinstance(recipe.model, OpacityConfig):  # so that it keeps what the site has no labels for
+            teachers = teachers or (start,)
+    elif start and not start.exists():
+        raise click.BadParameter(f"{start} does not exist.", param_hint="--init")
+    recipe = recipe.changed(settings)
     if seed is not None:
         recipe = recipe.replace(seed=seed)
     if show:
@@ -88,5 +100,5 @@ def command(
             selected = with_synthetic(selected, synthetic)
         if not_frontal and isinstance(recipe.model, SegmenterConfig):
             selected = with_not_frontal(selected, not_frontal)
-    trainer.train(accelerator, recipe, selected, out, init=init)
+    trainer.train(accelerator, recipe, selected, out, init=start, teachers=teachers)
     accelerator.end_training()

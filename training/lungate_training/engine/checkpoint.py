@@ -28,8 +28,9 @@ class Record(Config):
     data_digest: str
     segmenter_checksum: str = ""  # of the checkpoint that cropped its films
     init_checksum: str = ""  # of the checkpoint that it started from, whose films count among its own
+    teacher_checksums: tuple[str, ...] = ()  # likewise
     processes: int = 1
-    # Every film that had a part in the weights, also through the two checkpoints above. None where that is unknown.
+    # Every film that had a part in the weights, also through the checkpoints above. None where that is unknown.
     fingerprints: Fingerprints | None
 
     @model_validator(mode="before")
@@ -73,9 +74,13 @@ def new_network(record: Record, *, pretrained: bool = False) -> Model:
     return model
 
 
-def start_from(run: Path, model: Model) -> None:
+def start_from(run: Path, model: Model, *, new_head: bool = False) -> None:
+    """With `new_head`, the model keeps its own untrained `head`, as it must to learn other classes."""
+    weights = safetensors.torch.load_file(file_of(run))
+    if new_head:
+        weights |= {name: value for name, value in model.state_dict().items() if name.startswith("head.")}
     try:
-        model.load_state_dict(safetensors.torch.load_file(file_of(run)))
+        model.load_state_dict(weights)
     except RuntimeError as error:
         raise LungateError(f"{run} is a model of another shape, so training cannot start from it") from error
 

@@ -30,7 +30,7 @@ class _Steps(Dataset[dict[str, Tensor]]):
 def batches(recipe: Recipe, sampler: Sampler, steps: range, accelerator: Accelerator) -> Iterator[dict[str, Tensor]]:
     dataset = _Steps(recipe, sampler, accelerator.process_index)
     if accelerator.device.type == "cuda":
-        workers = min(8, max(1, cores() // accelerator.num_processes - 1))
+        workers = min(16, max(1, cores() // accelerator.num_processes - 1))
         yield from DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=True)
         return
     # A loader beside the network would stall its threads. So every core loads a few batches, and then all learn.

@@ -11,6 +11,7 @@ from accelerate import Accelerator
 from torch.optim import Optimizer
 
 from lungate.errors import LungateError
+from lungate.releases.repository import same_segmenter
 from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import count, digest
 from lungate_training.data.left_out import log_left_out, write_left_out
@@ -26,7 +27,9 @@ _PLAN = "run.json"
 _LEFT_OUT = "left-out.csv"
 
 
-def describe(recipe: Recipe, parts: Sequence[TrainingSet], init: Path | None, processes: int) -> Record:
+def describe(
+    recipe: Recipe, parts: Sequence[TrainingSet], init: Path | None, teachers: Sequence[Path], processes: int
+) -> Record:
     """The record of a run that learns from these parts of one training set, or stops early on them."""
     films = [film for part in parts for film in (*part.films, *part.not_frontal)]
     segmenter, counts = parts[0].segmenter, count(films)
@@ -34,10 +37,13 @@ def describe(recipe: Recipe, parts: Sequence[TrainingSet], init: Path | None, pr
     if recipe.crops:
         own += segmenter.fingerprints
     fingerprints: tuple[bytes, ...] | None = tuple(own)
-    if init:
-        earlier = checkpoint.read_record(init)
+    for run in [init, *teachers] if init else teachers:
+        earlier = checkpoint.read_record(run)
         counts = {source: earlier.films.get(source, {}) | counts.get(source, {}) for source in earlier.films | counts}
-        fingerprints = None if earlier.fingerprints is None else (*own, *earlier.fingerprints)
+        if fingerprints is None or earlier.fingerprints is None:
+            fingerprints = None
+        else:
+            fingerprints += earlier.fingerprints
     return Record(
         recipe=recipe,
         classes=parts[0].classes,
@@ -45,6 +51,7 @@ def describe(recipe: Recipe, parts: Sequence[TrainingSet], init: Path | None, pr
         data_digest=digest(films),
         segmenter_checksum=segmenter.checksum if recipe.crops else "",
         init_checksum=checkpoint.checksum_of(init),
+        teacher_checksums=tuple(map(checkpoint.checksum_of, teachers)),
         processes=processes,
         fingerprints=fingerprints,
     )
@@ -80,6 +87,8 @@ def claim(run: Path, record: Record) -> None:
     earlier = (
         checkpoint.read_record(run) if is_finished(run) else Record.model_validate_json((run / _PLAN).read_bytes())
     )
+    if same_segmenter(earlier.segmenter_checksum, record.segmenter_checksum):
+        earlier = earlier.replace(segmenter_checksum=record.segmenter_checksum)
     # Format 1 has no fingerprints, and they follow from the rest.
     ours, theirs = (each.model_dump(exclude={"fingerprints"}) for each in (record, earlier))
     if differing := [name for name in ours if ours[name] != theirs[name]]:

@@ -5,6 +5,9 @@ import math
 import os
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -18,9 +21,10 @@ from lungate.machine import cores, keep_freed_memory
 from lungate.progress import track
 from lungate_training.data.sampling import Sampler
 from lungate_training.data.training_set import TrainingSet
-from lungate_training.engine import checkpoint, runs, stopping
+from lungate_training.engine import checkpoint, quantisation, runs, stopping
 from lungate_training.engine.loading import batches
 from lungate_training.engine.optimisers import make_optimiser, make_scheduler
+from lungate_training.engine.teachers import Teachers
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
 from lungate_training.models.registry import make_sampler, select_films
@@ -41,12 +45,21 @@ def start() -> Accelerator:
     return Accelerator(cpu=not cuda, mixed_precision="bf16" if native else "no", kwargs_handlers=[phases])
 
 
-def train(accelerator: Accelerator, recipe: Recipe, data: TrainingSet, run: Path, *, init: Path | None = None) -> None:
+def train(
+    accelerator: Accelerator,
+    recipe: Recipe,
+    data: TrainingSet,
+    run: Path,
+    *,
+    init: Path | None = None,
+    teachers: Sequence[Path] = (),
+) -> None:
     """Train into the folder `run`, from the weights of `init`. It goes on from where an earlier call was stopped."""
     set_seed(recipe.seed)
+    data = replace(data, has_teachers=bool(teachers), fine_tunes=bool(init))
     parts = list(stopping.hold_back(data)) if recipe.patience else [data]  # to learn from, and then any to watch
     parts = [select_films(recipe.model, part) for part in parts]
-    record = runs.describe(recipe, parts, init, accelerator.num_processes)
+    record = runs.describe(recipe, parts, init, teachers, accelerator.num_processes)
     with accelerator.main_process_first():  # it fills the caches
         runs.claim(run, record)
         if runs.is_finished(run):
@@ -56,14 +69,16 @@ def train(accelerator: Accelerator, recipe: Recipe, data: TrainingSet, run: Path
             runs.report_films(run, parts)
         model = checkpoint.new_network(record, pretrained=not init)
         if init:
-            checkpoint.start_from(init, model)
+            checkpoint.start_from(init, model, new_head=checkpoint.read_record(init).classes != record.classes)
         sampler, early_stopping = make_sampler(recipe.model, parts[0]), None
         if recipe.patience:
             early_stopping = stopping.EarlyStopping(accelerator, model, make_sampler(recipe.model, parts[1]), run)
-    _fit(accelerator, recipe, model, sampler, early_stopping, run)
+    _fit(accelerator, recipe, model, sampler, Teachers(teachers, record, accelerator), early_stopping, run)
     if accelerator.is_main_process:
         if early_stopping:
             checkpoint.start_from(early_stopping.file, model)
+        if recipe.for_int8:
+            quantisation.round_weights(model)
         runs.finish(run, model, record)
     accelerator.wait_for_everyone()
 
@@ -73,6 +88,7 @@ def _fit(
     recipe: Recipe,
     model: Model,
     sampler: Sampler,
+    teachers: Teachers,
     early_stopping: stopping.EarlyStopping | None,
     run: Path,
 ) -> None:
@@ -91,7 +107,11 @@ def _fit(
     for step, batch in enumerate(track(loader, recipe.name, steps, done=done, show=accelerator.is_main_process), done):
         # Dropout too follows from the step, since Accelerate may fail to restore random states without a word.
         torch.manual_seed(hash((recipe.seed, step, accelerator.process_index)))
-        for name, loss in train_step(accelerator, objective, optimiser, batch, step / steps).items():
+        batch |= teachers.answers(batch)
+        quantised = recipe.for_int8 and step / steps >= quantisation.FROM
+        for name, loss in train_step(
+            accelerator, objective, optimiser, batch, step / steps, quantised=quantised
+        ).items():
             recent[name].append(loss)
         scheduler.step()
         done = step + 1
@@ -117,11 +137,13 @@ def train_step(
     optimiser: torch.optim.Optimizer,
     batch: dict[str, Tensor],
     progress: float,
+    *,
+    quantised: bool = False,
 ) -> dict[str, Tensor]:
-    losses = objective(
-        {name: tensor.to(accelerator.device, non_blocking=True) for name, tensor in batch.items()}, progress
-    )
-    accelerator.backward(sum(losses.values()))
+    batch = {name: tensor.to(accelerator.device, non_blocking=True) for name, tensor in batch.items()}
+    with quantisation.as_in_int8(objective) if quantised else nullcontext():
+        losses = objective(batch, progress)
+        accelerator.backward(sum(losses.values()))
     optimiser.step()
     optimiser.zero_grad()
     return {name: loss.detach() for name, loss in losses.items()}

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from lungate.arrays import Array
 from lungate.errors import LungateError
 from lungate.pipeline.preprocess import normalise
-from lungate_training.data import augment
+from lungate_training.data import augment, marks
 from lungate_training.data.contrasts import contrasting_sources, log_priors
 from lungate_training.data.inputs import ModelInputs
 from lungate_training.data.sampling import Batch, Sampler, balanced, stack
@@ -80,7 +80,10 @@ class ClassifierSampler(Sampler):
         if mask is not None and label != self.labels[pick]:
             pixels = augment.haze(rng, pixels, mask)
         copy = int(rng.integers(self.copies[pick]))
-        image = normalise(self.input, *self._augment(rng, pixels, mask, copy))
+        pixels, mask = self._augment(rng, pixels, mask, copy)
+        if self.config.marks:
+            pixels = marks.deface(rng, pixels, self.config.marks)
+        image = normalise(self.input, pixels, mask)
         return {"image": image, "label": label, "prior": self.priors[pick], "weight": self.class_weights[label]}
 
     def _augment(self, rng: Generator, pixels: Array, mask: Array | None, copy: int) -> tuple[Array, Array | None]:

@@ -30,6 +30,7 @@ class ClassifierConfig(ModelConfig):
     haze: float = Field(0.25, ge=0, lt=1)
     augmentation: Literal["scanner", "flips", "24-fold", "none"] = "scanner"  # "24-fold" is for lookalikes alone
     retone: float = 1.5  # how far "scanner" varies the look of a film
+    marks: float = Field(0, ge=0, le=1)  # the chance of each of the changes in data/marks.py
 
     @property
     def input(self) -> Input:

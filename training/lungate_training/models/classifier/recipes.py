@@ -1,4 +1,4 @@
-"""The starter's classifiers, and then each paper's."""
+"""The starter's classifier and others like it, and then each paper's."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -23,9 +23,19 @@ def recipes(quick: bool) -> Iterator[Recipe]:
 
 def _starter() -> Iterator[Recipe]:
     resnet, mobilenet = Backbone(name="resnet18.tv_in1k", stages=4), Backbone(name="mobilenetv3_large_100.ra_in1k")
+    small = Backbone(name="mobilenetv4_conv_small.e2400_r224_in1k", stages=4)
+    yield Recipe(
+        name="classifier",
+        about="The starter's MobileNetV4, less its last stage. It sees no COVID film, and serves the anomaly score.",
+        model=ClassifierConfig(backbone=small, size=128, blind_to_lookalikes=True, marks=0.1),
+        steps=900,
+        learning_rate=7e-4,
+        weight_decay=0.05,
+        for_int8=True,
+    )
     yield Recipe(
         name="resnet18",
-        about="The starter's ResNet-18, less its last stage. It sees no COVID film, and serves the anomaly score.",
+        about="The same with a ResNet-18, in a short run.",
         model=ClassifierConfig(backbone=resnet, size=128, blind_to_lookalikes=True),
         steps=400,
         learning_rate=3e-4,
@@ -33,7 +43,7 @@ def _starter() -> Iterator[Recipe]:
     )
     yield Recipe(
         name="mobilenet",
-        about="The starter's MobileNetV3, on every class.",
+        about="A MobileNetV3, on every class.",
         model=ClassifierConfig(backbone=mobilenet),
         steps=400,
         learning_rate=4e-4,

@@ -1,5 +1,6 @@
-"""A backbone with three heads: the finding, its map, and its extent. Plain convolutions and ReLU quantise well."""
+"""A backbone with four heads: the finding, its map, its extent, and its cause."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,51 +20,81 @@ _MAP_WEIGHT = 4  # most pixels are plainly clear, so the mean loss of a pixel is
 _CLEAR_LOGIT = -3  # where the map starts, for the same reason
 # Boxes and scores disagree on how much is opaque. So scores only nudge the map, and the extent has its own head.
 _MAP_EXTENT_WEIGHT = 0.1
+_CAUSE_WEIGHT = 0.3  # its films are few, and soon learned by heart
+# In log-odds for each point of extent. An absent finding has no extent, so a wide opacity must count as a likely one.
+_EXTENT_IN_FINDING = 0.5
+_LABEL_WEIGHT = 0.5  # beside the teachers' answers
 
 
 class Opacity(Model):
     def __init__(self, config: OpacityConfig, classes: Sequence[str], pretrained: bool) -> None:
         super().__init__()
+        self.gives_cause = config.gives_cause(classes)
         self.backbone = config.backbone.build(pretrained=pretrained)
         *_, (fine, _, _), (coarse, _, _) = shapes(self.backbone, config.size)
         self.finding = nn.Sequential(conv(coarse, _WIDTH, 1), LinearHead(_WIDTH, 1, dropout=0.1))
-        self.extent = nn.Sequential(conv(coarse, _WIDTH), LinearHead(_WIDTH, 1, dropout=0))
-        self.fine = conv(fine, _WIDTH // 2, 1)
-        self.coarse = conv(coarse, _WIDTH // 2, 1)
-        self.map = nn.Sequential(conv(_WIDTH, _WIDTH // 2), LinearHead(_WIDTH // 2, 1, dropout=0))
+        self.cause = nn.Sequential(conv(coarse, _WIDTH, 1), LinearHead(_WIDTH, 1, dropout=0.2))
+        self.fine, self.coarse = conv(fine, _WIDTH, 1), conv(coarse, _WIDTH, 1)
+        self.extent = nn.Sequential(conv(2 * _WIDTH, _WIDTH), LinearHead(_WIDTH, 1, dropout=0))
+        self.map = nn.Sequential(conv(2 * _WIDTH, _WIDTH // 2), LinearHead(_WIDTH // 2, 1, dropout=0))
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         stages = self.backbone(image)
         fine, coarse = stages[-2:]
-        evidence = self.finding(coarse)
-        # The mean sees faint, widespread disease, and the peak sees one small patch.
-        finding = evidence.mean((2, 3)) + evidence.amax((2, 3))
         joined = torch.cat([self.fine(fine), functional.interpolate(self.coarse(coarse), scale_factor=2.0)], 1)
-        extent = FULL_LUNG / 2 + _mean_of_each_half(self.extent(coarse))
-        return finding, _CLEAR_LOGIT + self.map(joined), extent, middle_features(stages)
+        extent = FULL_LUNG / 2 + _mean_of_each_half(self.extent(joined).float())
+        evidence = self.finding(coarse).float()
+        # The mean sees faint, widespread disease, and the soft peak sees one small patch.
+        peak = evidence.logsumexp((2, 3)) - math.log(evidence.shape[2] * evidence.shape[3])
+        finding = evidence.mean((2, 3)) + peak + _from_extent(extent)
+        outputs = finding, _CLEAR_LOGIT + self.map(joined).float(), extent, middle_features(stages)
+        if not self.gives_cause:
+            return outputs
+        return *outputs, functional.pad(self.cause(coarse).float().mean((2, 3)), (0, 1))
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
-        finding, opacity_map, extent, _ = (output.float() for output in self(batch["image"]))
-        lungs, opaque, mapped = (
-            functional.adaptive_avg_pool2d(batch[name], opacity_map.shape[2:]) for name in ("lungs", "opaque", "mapped")
-        )
+        finding, opacity_map, extent, _, *cause = self(batch["image"])
+        lungs, in_place = batch["lungs"], batch["in_place"]
+        opacity_map = functional.interpolate(opacity_map, lungs.shape[2:], mode="bilinear")
         opaque_share = _mean_of_each_half(opacity_map.sigmoid() * lungs) / (_mean_of_each_half(lungs) + 1e-6)
-        truth, scored = batch["extent"], batch["scored"]
-        return {
-            "finding": _cross_entropy(finding + batch["prior"], batch["present"], batch["known"]),
-            "map": _MAP_WEIGHT * _cross_entropy(opacity_map, opaque, mapped),
+        truth, scored, placed = batch["extent"], batch["scored"], in_place[:, None, None, None].expand_as(lungs)
+        losses = {
+            "finding": _label_error(finding - _from_extent(extent), batch["finding"]),
+            "map": _MAP_WEIGHT * _cross_entropy(opacity_map, batch["opaque"], batch["mapped"] * placed),
             "extent": _extent_error(extent, truth, scored),
-            "map_extent": _MAP_EXTENT_WEIGHT * _extent_error(FULL_LUNG * opaque_share, truth, scored),
+            "map_extent": _MAP_EXTENT_WEIGHT * _extent_error(FULL_LUNG * opaque_share, truth, scored * in_place),
         }
+        if cause:
+            losses["cause"] = _CAUSE_WEIGHT * _label_error(cause[0], batch["cause"])
+        if "teacher_extent" not in batch:
+            return losses
+        losses = {name: _LABEL_WEIGHT * loss for name, loss in losses.items()}
+        losses["taught_finding"] = 0.3 * functional.smooth_l1_loss(finding, batch["teacher_finding_logits"])
+        losses["taught_map"] = _MAP_WEIGHT * _cross_entropy(opacity_map, batch["teacher_opacity_map"].sigmoid(), placed)
+        losses["taught_extent"] = functional.smooth_l1_loss(extent, batch["teacher_extent"], beta=0.5)
+        if cause and "teacher_cause" in batch:
+            losses["taught_cause"] = _CAUSE_WEIGHT * functional.smooth_l1_loss(cause[0], batch["teacher_cause"])
+        return losses
 
     def parameter_groups(self, rate: float) -> list[dict[str, Any]]:
         heads = [weight for name, weight in self.named_parameters() if not name.startswith("backbone.")]
         return [{"params": self.backbone.parameters(), "lr": rate}, {"params": heads, "lr": _HEAD_RATE * rate}]
 
 
+def _from_extent(extent: Tensor) -> Tensor:
+    return _EXTENT_IN_FINDING * (extent.detach().sum(1, keepdim=True) - FULL_LUNG / 2)
+
+
 def _mean_of_each_half(values: Tensor) -> Tensor:
     """From film x 1 x rows x columns to film x 2, with the picture's left half first."""
-    return values.mean((1, 2)).unflatten(1, (2, -1)).mean(2)
+    rows, columns = values.shape[2:]
+    return functional.avg_pool2d(values, (rows, columns // 2)).reshape(-1, 2)
+
+
+def _label_error(logits: Tensor, label: Tensor) -> Tensor:
+    """Of the first logit. `label` holds the truth, whether that is known, and the prior of the film's source."""
+    truth, known, prior = label.unbind(1)
+    return _cross_entropy(logits[:, 0] + prior, truth, known)
 
 
 def _cross_entropy(logits: Tensor, truth: Tensor, weights: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""The model of lung opacity."""
+"""The starter's model of lung opacity, and the larger one that teaches it."""
 
 from collections.abc import Iterator
 
@@ -8,12 +8,26 @@ from lungate_training.models.recipe import Recipe
 
 
 def recipes(quick: bool) -> Iterator[Recipe]:
-    recipe = Recipe(
+    student = Recipe(
         name="opacity",
-        about="A ResNet-18, less its last stage, that finds lung opacity, maps it, and scores each lung's extent.",
-        model=OpacityConfig(backbone=Backbone(name="resnet18.tv_in1k", stages=4)),
-        steps=1000,
-        learning_rate=5e-4,
+        about="The starter's MobileNetV2, which finds lung opacity, maps it, scores its extent and weighs its cause.",
+        model=OpacityConfig(backbone=Backbone(name="mobilenetv2_100.ra_in1k"), size=192),
+        steps=4000,
+        batch_size=128,
+        learning_rate=1.5e-3,
+        weight_decay=0.05,
+        for_int8=True,
+    )
+    teacher = Recipe(
+        name="opacity-teacher",
+        about="The same with a ConvNeXt, which is too slow to serve: give it to `opacity` with --teacher.",
+        model=OpacityConfig(backbone=Backbone(name="convnext_tiny.fb_in22k_ft_in1k", stages=4), size=256, marks=0.03),
+        steps=1200,
+        batch_size=64,
+        learning_rate=1.5e-4,
         weight_decay=0.05,
     )
-    yield recipe.replace(steps=400).replace_in_model(size=128) if quick else recipe
+    if quick:
+        student = student.replace(steps=2400, batch_size=32, learning_rate=7e-4).replace_in_model(size=160)
+        teacher = teacher.replace(steps=300, batch_size=32).replace_in_model(size=160)
+    yield from (student, teacher)

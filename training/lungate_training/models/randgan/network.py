@@ -75,7 +75,9 @@ class Randgan(Model):
         return self.compare(image, self.encoder(image))
 
     def generate(self, latent: Tensor) -> Tensor:
-        return self.generator(torch.cat([latent, self.mean_code.expand(latent.shape[0], -1)], 1))
+        # Padding joins the two without asking the batch's size, which a GPU would leave to the processor.
+        code = functional.pad(self.mean_code, (self.config.latent, 0))
+        return self.generator(functional.pad(latent, (0, self.mean_code.shape[1])) + code)
 
     def compare(self, image: Tensor, latent: Tensor) -> tuple[Tensor, Tensor]:
         """The paper's anomaly score for this point of the latent space, and the residual map."""
