@@ -8,6 +8,8 @@ from lungate.errors import LungateError
 from lungate.releases.fusion import negative_labels
 from lungate.releases.manifest import Release
 from lungate.releases.model import ModelFile, Role, with_role
+from lungate.releases.repository import same_segmenter
+from lungate.results.extent import OPACITY
 from lungate_export.onnx.imported import read_onnx
 from lungate_export.onnx.new_model import NewModel
 from lungate_training.data.rows import class_name
@@ -34,6 +36,7 @@ class Ensemble:
     target: str | None
     lookalike: str
     joined: Release | None  # the release whose classifiers stay
+    base: Release  # which lends what is borrowed
 
     @property
     def models(self) -> list[ModelFile]:
@@ -51,22 +54,24 @@ class Ensemble:
 
     @property
     def findings(self) -> tuple[str, ...]:
-        return tuple(sorted({name for model in self.models for name in model.labels(Role.FINDING_LOGITS)}))
+        return tuple(sorted(_findings_of(self.models)))
 
     @property
     def unchanged(self) -> list[str]:
-        """The joined release's conditions that no new model has a part in, and so need no new fit."""
+        """The base's conditions that only borrowed models have a part in, and so need no new fit."""
         new = [model.entry for model in self.new]
-        if self.joined is None or with_role(new, Role.LUNG_MASKS):
+        if with_role(new, Role.LUNG_MASKS):
             return []
-        changed = {name for model in new for name in model.labels(Role.FINDING_LOGITS)}
-        if self.joined.target and (with_role(new, Role.CLASS_LOGITS) or self.target != self.joined.target):
-            changed.add(self.joined.target)
-        return [name for name in self.joined.calibrations if name not in changed]
+        kept = _findings_of(self.borrowed) - _findings_of(new)
+        if self.joined and (classes := self.joined.heads.classes) and self.target == classes.target:
+            opacity_changed = classes.given_opacity is not None and OPACITY not in kept
+            if not with_role(new, Role.CLASS_LOGITS) and not opacity_changed:
+                kept.add(classes.target)
+        return [name for name in self.base.calibrations if name in kept]
 
 
 def choose_ensemble(new: Sequence[NewModel], base: Release, target_class: str | None, *, join: bool) -> Ensemble:
-    """`base` lends its segmenter and its anomaly models where none is new, and with `join` all its others too."""
+    """`base` lends its segmenter, opacity and anomaly models where none is new, and with `join` all its others."""
     entries = [model.entry for model in new]
     borrowed = []
     for model in base.models:
@@ -82,6 +87,8 @@ def choose_ensemble(new: Sequence[NewModel], base: Release, target_class: str | 
         raise LungateError("a release needs at most one segmenter, and classifiers: name some, or use --join")
 
     target = _target([*borrowed, *entries], target_class, base.target if join else None)
+    if target and not join and not with_role(entries, Role.LUNG_MASKS) and OPACITY not in _findings_of(entries):
+        borrowed += map(_for_opacity_alone, with_role(base.models, Role.EXTENT))
     if any(target in model.labels(Role.ANOMALY_SCORE) for model in borrowed):  # then the target is nothing new to them
         borrowed = [model for model in borrowed if Role.ANOMALY_SCORE not in model.roles]
     learned = [label for model in entries for label in model.labels(Role.ANOMALY_SCORE)]
@@ -94,9 +101,21 @@ def choose_ensemble(new: Sequence[NewModel], base: Release, target_class: str | 
         lookalikes[base.heads.classes.target] = base.heads.classes.lookalike
     for new_model in new:
         lookalikes |= new_model.lookalikes
-    ensemble = Ensemble(new, borrowed, target, lookalikes.get(target or "", ""), base if join else None)
+    ensemble = Ensemble(new, borrowed, target, lookalikes.get(target or "", ""), base if join else None, base)
     _check_findings(ensemble)
     return ensemble
+
+
+def _findings_of(models: Sequence[ModelFile]) -> set[str]:
+    return {name for model in models for name in model.labels(Role.FINDING_LOGITS)}
+
+
+def _for_opacity_alone(model: ModelFile) -> ModelFile:
+    """The same graph, with no say in the new classifiers' target or in the anomaly score."""
+    unused = Role.CLASS_LOGITS, Role.FEATURES
+    return model.model_copy(
+        update={"outputs": {name: each for name, each in model.outputs.items() if each.role not in unused}}
+    )
 
 
 def _target(models: Sequence[ModelFile], asked: str | None, joined: str | None) -> str | None:
@@ -120,7 +139,11 @@ def _check_crops(new: Sequence[NewModel], base: Release) -> None:
     segmenters = [model for model in new if Role.LUNG_MASKS in model.entry.roles]
     checksum = segmenters[0].checksum if segmenters else base.segmenter.sha256
     for model in new:
-        if model.entry.input.crops and model.segmenter_checksum not in ("", checksum):
+        if (
+            model.entry.input.crops
+            and model.segmenter_checksum
+            and not same_segmenter(model.segmenter_checksum, checksum)
+        ):
             ours = segmenters[0].path if segmenters else f"that of {base.name}"
             raise LungateError(f"{model.path} learned from another segmenter's lungs than {ours}")
 

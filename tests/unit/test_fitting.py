@@ -1,5 +1,6 @@
 """Fusion, calibration and prevalence, on made-up logits."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,7 @@ from lungate.pipeline.networks import Tensor
 from lungate.releases.calibration import Calibration, sigmoid
 from lungate.releases.fusion import align
 from lungate_export.fitting.calibration import calibrate
-from lungate_export.fitting.classes import fit_classes, logits_of
+from lungate_export.fitting.classes import fit_classes, logits_of, opacity_logits_of
 from lungate_export.fitting.goal import Goal, read_prevalences
 from lungate_training.evaluation.bootstrap import Bootstrap
 
@@ -38,6 +39,31 @@ def test_fusion_does_not_trust_what_only_tells_the_source():
     assert weights[0, 0, 0] < 0.15 < 1 < weights[0, 0, 2]
 
 
+def test_the_target_is_a_product_with_opacity_and_trusts_only_what_holds_inside_a_source():
+    rng, made = np.random.default_rng(0), []
+    for source, label in [
+        ("a", "covid"),
+        ("b", "covid"),
+        ("b", "pneumonia"),
+        ("c", "normal"),
+        ("c", "pneumonia"),
+    ] * 200:
+        opacity = rng.normal(-3 if label == "normal" else 3, 1, 1)
+        reads_lungs, reads_source = rng.normal([1.5 * (label == "covid"), 3 * (source != "c")])
+        tensors = [
+            Tensor(None, "class_logits", ("covid", "negative"), np.array([odds, 0]))
+            for odds in (reads_lungs, reads_source)
+        ]
+        tensors.append(Tensor(None, "finding_logits", ("lung_opacity",), opacity))
+        made.append(SimpleNamespace(film=SimpleNamespace(source=source, label=label, view=""), tensors=tensors))
+    plain = Calibration(slope=1, intercept=0, prevalence=0.8, threshold=0.5, target_sensitivity=0.9, films={})
+    head, opacity = fit_classes(made, replace(GOAL, opacity=plain)), opacity_logits_of(made)
+    probability = head.probability(logits_of(made, GOAL), opacity)
+    assert head.given_opacity.weights == pytest.approx([1.5, 0], abs=0.35)
+    assert (probability <= plain.probability(opacity) + 1e-6).all()
+    assert probability.mean() == pytest.approx(0.4, abs=1e-3)
+
+
 @pytest.mark.parametrize("negative", ["normal", "negative"])
 def test_the_threshold_and_the_probabilities_hold_on_new_films(negative):
     rng, sources = np.random.default_rng(0), {"b": ["covid", "normal", "normal", "normal"]}
@@ -45,7 +71,7 @@ def test_the_threshold_and_the_probabilities_hold_on_new_films(negative):
     for case in seen:
         case.film.label = case.film.label.replace("normal", negative)
     head, positive = fit_classes(seen, GOAL), np.arange(4000) < 1000
-    probability = head.probability(head.fusion.together(logits_of(new, GOAL)))
+    probability = head.probability(logits_of(new, GOAL), np.zeros(len(new)))
     assert np.mean(probability[positive] >= head.calibration.threshold) == pytest.approx(0.9, abs=0.04)
     assert Bootstrap(["a"] * 4000).calibration_error(probability, positive, np.ones(4000, bool))[0] < 0.03
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lungate.arrays import Array
-from lungate.releases.calibration import Calibration
+from lungate.releases.calibration import Calibration, logit, sigmoid
 from lungate.releases.stored import Numbers, Stored
 
 
@@ -38,9 +38,24 @@ class Fusion(Stored):
         """`logits` end in member x class."""
         return np.einsum("moi,...mi->...o", self.weights, logits.astype(np.float64)) + self.bias
 
-    def alone(self, logits: Array) -> Array:
-        """For each member, what the ensemble would say if all agreed with it."""
-        return logits.astype(np.float64) @ self.weights.sum(0).T + self.bias
+
+class GivenOpacity(Stored):
+    """The target's probability as a product: that of lung opacity, times that of the target among such films."""
+
+    opacity: Calibration  # a copy, so that stating the finding's prevalence changes no decision about the target
+    weights: Numbers  # of each member's contrast between the target and its lookalike
+    bias: float
+
+    def log_odds(self, evidence: Array, opacity_logits: Array) -> Array:
+        """`evidence` is the weighed contrasts."""
+        return logit(self.opacity.probability(opacity_logits) * sigmoid(evidence + self.bias))
+
+
+def contrasts(logits: Array, names: Sequence[str], target: str, lookalike: str) -> Array:
+    """Each member's log-odds of the target against its lookalike, or else against all that it knows."""
+    if lookalike in names:
+        return logits[..., names.index(target)] - logits[..., names.index(lookalike)]
+    return log_odds(logits, names.index(target))
 
 
 class ClassHead(Stored):
@@ -50,6 +65,7 @@ class ClassHead(Stored):
     target: str  # the class that the decision is about
     lookalike: str = ""  # the class of which the target is a kind
     fusion: Fusion
+    given_opacity: GivenOpacity | None = None  # with it, `fusion` only shares out what the target leaves
     calibration: Calibration
     disagreement: float  # in log-odds. Members further apart, on either side of the threshold, raise a doubt
 
@@ -57,6 +73,22 @@ class ClassHead(Stored):
     def target_index(self) -> int:
         return self.names.index(self.target)
 
-    def probability(self, fused: Array) -> Array:
-        """Of the target."""
-        return self.calibration.probability(log_odds(fused, self.target_index))
+    @property
+    def deciding(self) -> Array:
+        """For each member, whether it has a say in the target's probability."""
+        if self.given_opacity:
+            return self.given_opacity.weights > 0
+        return np.ones(len(self.fusion.weights), bool)
+
+    def probability(self, logits: Array, opacity_logits: Array) -> Array:
+        """Of the target. `logits` end in member x class, and only `given_opacity` reads the others."""
+        if given := self.given_opacity:
+            evidence = contrasts(logits, self.names, self.target, self.lookalike) @ given.weights
+            return self.calibration.probability(given.log_odds(evidence, opacity_logits))
+        return self.calibration.probability(log_odds(self.fusion.together(logits), self.target_index))
+
+    def probability_alone(self, logits: Array, opacity_logits: Array) -> Array:
+        """For each member, what that would be if all agreed with it."""
+        members = logits.shape[-2]
+        agreeing = np.repeat(logits[..., None, :], members, -2)
+        return self.probability(agreeing, opacity_logits[..., None])

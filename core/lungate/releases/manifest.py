@@ -69,6 +69,10 @@ class Release(Stored):
                 raise ValueError("the target must be one of the classes, and none of the findings")
             if classes.fusion.weights.shape != (members, count, count) or classes.fusion.bias.shape != (count,):
                 raise ValueError("the fusion weights are for another ensemble")
+            if (given := classes.given_opacity) and (
+                given.weights.shape != (members,) or OPACITY not in self.heads.findings
+            ):
+                raise ValueError("the weights given opacity are for another ensemble")
         if set(self.heads.findings) != {name for model in self.models for name in model.labels(Role.FINDING_LOGITS)}:
             raise ValueError("the findings are those of another ensemble")
         if anomaly := self.heads.anomaly:

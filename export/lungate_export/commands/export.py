@@ -102,7 +102,7 @@ def command(
 def _goal(ensemble: Ensemble, earlier: Release | None, sensitivity: float | None, prevalences: Sequence[str]) -> Goal:
     conditions = [ensemble.target, *ensemble.findings] if ensemble.target else ensemble.findings
     chosen = choose_prevalences(read_prevalences(prevalences, conditions, ensemble.target), earlier)
-    if unstated := [condition for condition in conditions if condition not in chosen]:
+    if unstated := [condition for condition in conditions if condition not in (*chosen, *ensemble.unchanged)]:
         log.warning(
             "No prevalence is known for %s, so the probabilities are for patients like these films. "
             "State yours with --prevalence.",

@@ -2,16 +2,19 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lungate.errors import LungateError
 from lungate.pipeline.scoring import score
 from lungate.releases.anomaly import AnomalyHead
+from lungate.releases.calibration import Calibration
 from lungate.releases.manifest import ENOUGH_PATIENTS, Heads, Release
-from lungate.releases.model import ModelFile
+from lungate.releases.model import ModelFile, Role
 from lungate.releases.reference import Reference
+from lungate.results.extent import OPACITY
 from lungate_export.fitting.classes import fit_classes
 from lungate_export.fitting.conditions import cross_validate, fit_finding, labelled, patients_by_side
+from lungate_export.fitting.extent_noise import extent_noise
 from lungate_export.fitting.goal import Goal
 from lungate_export.fitting.limits import limits
 from lungate_training.data.films import ADULT_AGE
@@ -44,9 +47,11 @@ def assemble(draft: Draft, screening: Screening, goal: Goal, refit: Sequence[str
     cases = [case for case in screening.cases if _is_in_range(case, ages)]
     fitted = _with_enough_patients(cases, refit, goal, least, ages)
 
-    classes, findings = None, {}
+    classes, findings = None, dict[str, Calibration]()
     quality: dict[str, float] = {}
-    for condition in goal.conditions:
+    for condition in reversed(goal.conditions):  # the target comes last, since it may build on lung opacity
+        if condition == goal.target and goal.lookalike and _learned_a_cause(draft.models):
+            goal = replace(goal, opacity=findings.get(OPACITY))
         if condition in fitted:
             own = labelled(cases, condition, goal)
             quality |= cross_validate(own, condition, goal)
@@ -76,7 +81,13 @@ def assemble(draft: Draft, screening: Screening, goal: Goal, refit: Sequence[str
     everyone = [each for each in scores.values() if each]
     in_range = [each for case in cases if (each := scores[case.film.where])]
     reference = Reference.of(everyone, in_range, len(screening.refused))
-    return release.model_copy(update={"reference": reference, "limits": limits(release)})
+    quality |= extent_noise(release, cases, base if OPACITY in draft.unchanged else None)
+    return release.model_copy(update={"reference": reference, "limits": limits(release), "quality": quality})
+
+
+def _learned_a_cause(models: Sequence[ModelFile]) -> bool:
+    """A model of opacity that also gives class logits has learned them among opaque films alone."""
+    return any({Role.EXTENT, Role.CLASS_LOGITS} <= model.roles for model in models)
 
 
 def _with_enough_patients(

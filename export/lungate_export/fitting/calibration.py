@@ -25,12 +25,26 @@ def calibrate(condition: str, log_odds: Array, positive: Array, films: Sequence[
 
     start = [1 / max(1, scaled.std()), logit(positive.mean())]
     slope, intercept = minimize(loss, start, bounds=[(1e-3, 5), (None, None)]).x
+    return _with_threshold(
+        condition, slope / scale, intercept - slope * middle / scale, log_odds, positive, films, goal
+    )
+
+
+def keep_calibrated(condition: str, log_odds: Array, positive: Array, films: Sequence[Film], goal: Goal) -> Calibration:
+    """For log-odds that are calibrated already. They move only if they expect too few positives, or too many."""
+    shift = logit(positive.mean()) - logit(sigmoid(log_odds).mean())
+    return _with_threshold(condition, 1, shift, log_odds, positive, films, goal)
+
+
+def _with_threshold(
+    condition: str, slope: float, intercept: float, log_odds: Array, positive: Array, films: Sequence[Film], goal: Goal
+) -> Calibration:
     sensitivity = goal.sensitivities[condition]
     # The rank at which a new positive is flagged as often as asked, on average.
-    threshold = np.quantile(scaled[positive], 1 - sensitivity, method="weibull")
+    threshold = np.quantile(log_odds[positive], 1 - sensitivity, method="weibull")
     calibration = Calibration(
-        slope=slope / scale,
-        intercept=intercept - slope * middle / scale,
+        slope=slope,
+        intercept=intercept,
         prevalence=float(positive.mean()),
         threshold=float(sigmoid(slope * threshold + intercept - 1e-6)),
         target_sensitivity=sensitivity,

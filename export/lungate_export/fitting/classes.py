@@ -7,12 +7,13 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from lungate.arrays import Array
-from lungate.pipeline.heads.classes import member_logits
+from lungate.pipeline.heads.classes import member_logits, opacity_logit
 from lungate.pipeline.networks import having
 from lungate.releases.calibration import logit
-from lungate.releases.fusion import ClassHead, Fusion, log_odds
+from lungate.releases.fusion import ClassHead, Fusion, GivenOpacity, contrasts, log_odds
 from lungate.releases.model import Role
-from lungate_export.fitting.calibration import calibrate
+from lungate_export.fitting.calibration import calibrate, keep_calibrated
+from lungate_export.fitting.given_opacity import fit_bias, fit_weights
 from lungate_export.fitting.goal import Goal
 from lungate_training.data.contrasts import log_priors
 from lungate_training.evaluation.cases import Case
@@ -28,17 +29,32 @@ def fit_classes(cases: Sequence[Case], goal: Goal) -> ClassHead:
     unbiased = Fusion(weights=weights, bias=np.zeros(len(goal.classes))).together(logits)
     bias = minimize(lambda bias: _loss(unbiased + bias, allowed) + 0.05 * bias @ bias, np.zeros(len(goal.classes))).x
     fusion = Fusion(weights=weights, bias=bias)
-    films = [case.film for case in cases]
-    calibration = calibrate(goal.target, log_odds(fusion.together(logits), index), allowed[:, index], films, goal)
-    alone = calibration.probability(log_odds(fusion.alone(logits), index))
-    return ClassHead(
+    films, positive, opacity = [case.film for case in cases], allowed[:, index], opacity_logits_of(cases)
+    given = None
+    if goal.opacity:
+        opaque, apart = goal.opacity.probability(opacity), contrasts(logits, goal.classes, goal.target, goal.lookalike)
+        say = fit_weights(opaque, apart, positive, np.array([film.source for film in films]))
+        given = GivenOpacity(opacity=goal.opacity, weights=say, bias=fit_bias(opaque, apart @ say, positive))
+        calibration = keep_calibrated(goal.target, given.log_odds(apart @ say, opacity), positive, films, goal)
+    else:
+        calibration = calibrate(goal.target, log_odds(fusion.together(logits), index), positive, films, goal)
+    head = ClassHead(
         names=goal.classes,
         target=goal.target,
         lookalike=goal.lookalike,
         fusion=fusion,
+        given_opacity=given,
         calibration=calibration,
-        disagreement=np.quantile(np.ptp(logit(alone), axis=1), _AGREEING),
+        disagreement=0,
     )
+    if not head.deciding.any():
+        return head
+    spread = np.ptp(logit(head.probability_alone(logits, opacity)[:, head.deciding]), axis=1)
+    return head.model_copy(update={"disagreement": float(np.quantile(spread, _AGREEING))})
+
+
+def opacity_logits_of(cases: Sequence[Case]) -> Array:
+    return np.array([opacity_logit(case.tensors) for case in cases])
 
 
 def logits_of(cases: Sequence[Case], goal: Goal) -> Array:

@@ -10,7 +10,7 @@ from lungate.arrays import Array
 from lungate.pipeline.heads.findings import finding_logits
 from lungate.releases.calibration import Calibration
 from lungate_export.fitting.calibration import calibrate
-from lungate_export.fitting.classes import fit_classes, logits_of
+from lungate_export.fitting.classes import fit_classes, logits_of, opacity_logits_of
 from lungate_export.fitting.goal import Goal
 from lungate_training.evaluation.bootstrap import Bootstrap, estimate
 from lungate_training.evaluation.cases import Case
@@ -76,7 +76,7 @@ def _held_out(train: Sequence[Case], test: Sequence[Case], condition: str, goal:
     goal = replace(goal, prevalences={})
     if condition == goal.target:
         head = fit_classes(train, goal)
-        return head.probability(head.fusion.together(logits_of(test, goal))), head.calibration.threshold
+        return head.probability(logits_of(test, goal), opacity_logits_of(test)), head.calibration.threshold
     calibration = fit_finding(train, condition, goal)
     return calibration.probability(_finding_logits(test, condition)), calibration.threshold
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from lungate.errors import LungateError
+from lungate.releases.calibration import Calibration
 from lungate.releases.manifest import Release
 
 DEFAULT_SENSITIVITY = 0.85
@@ -18,6 +19,7 @@ class Goal:
     findings: tuple[str, ...]
     sensitivities: Mapping[str, float]  # by condition
     prevalences: Mapping[str, float | None]  # by condition. None takes that of the films
+    opacity: Calibration | None = None  # of lung opacity, if the target is to be fitted as one of its causes
 
     @property
     def conditions(self) -> tuple[str, ...]:

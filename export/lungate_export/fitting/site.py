@@ -26,6 +26,7 @@ def goal_of(release: Release, sensitivity: float | None = None, prevalences: Pre
         findings=tuple(release.heads.findings),
         sensitivities=choose_sensitivities(conditions, sensitivity, release),
         prevalences=choose_prevalences(prevalences or {}, release),
+        opacity=classes.given_opacity.opacity if classes and classes.given_opacity else None,
     )
 
 

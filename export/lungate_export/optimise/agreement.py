@@ -36,7 +36,7 @@ def with_own_quality(release: Release, screening: Screening | None, measured_on:
         if min(patients_by_side(cases, condition, goal)) < 3:
             return release.model_copy(update={"quality_from": release.quality_from or measured_on})
         quality |= cross_validate(labelled(cases, condition, goal), condition, goal)
-    return release.model_copy(update={"quality": quality, "quality_from": ""})
+    return release.model_copy(update={"quality": release.quality | quality, "quality_from": ""})
 
 
 def _decisions(cases: Sequence[Case]) -> dict[str, list[str]]:

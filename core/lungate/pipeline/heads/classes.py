@@ -6,11 +6,13 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.pipeline.heads import Answer
+from lungate.pipeline.heads.findings import finding_logits
 from lungate.pipeline.networks import Tensor, having
 from lungate.releases.calibration import logit
 from lungate.releases.fusion import ClassHead, align
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
+from lungate.results.extent import OPACITY
 from lungate.results.notices import NoticeCode
 from lungate.results.scores import Decision, Member
 from lungate.results.wording import notice
@@ -23,8 +25,9 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     if head is None:
         return Answer()
     logits = member_logits(tensors, head.names, head.target)
-    probabilities = _probabilities(head, head.fusion.together(logits))
-    alone = head.probability(head.fusion.alone(logits))
+    opacity = opacity_logit(tensors)
+    probabilities = _probabilities(head, head.probability(logits, opacity), head.fusion.together(logits))
+    alone = head.probability_alone(logits, opacity)
     threshold = head.calibration.threshold
 
     members = []
@@ -39,7 +42,8 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
         "probabilities": probabilities,
         "members": tuple(members),
     }
-    if alone.min() < threshold <= alone.max() and np.ptp(logit(alone)) > head.disagreement:
+    votes = alone[head.deciding]
+    if len(votes) > 1 and votes.min() < threshold <= votes.max() and np.ptp(logit(votes)) > head.disagreement:
         return Answer(fields, [notice(NoticeCode.CLASSIFIERS_DISAGREE)])
     return Answer(fields)
 
@@ -47,12 +51,16 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
 def member_logits(tensors: Sequence[Tensor], classes: Sequence[str], target: str) -> Array:
     """Member x class."""
     members = having(tensors, Role.CLASS_LOGITS)
-    return np.array([align(member.values, member.labels, classes, target) for member in members])
+    return np.array([align(member.values, member.labels, classes, target) for member in members], np.float64)
 
 
-def _probabilities(head: ClassHead, fused: Array) -> dict[str, float]:
+def opacity_logit(tensors: Sequence[Tensor]) -> Array:
+    """It is 0 for a release without that finding."""
+    return np.array(finding_logits(tensors).get(OPACITY, 0))
+
+
+def _probabilities(head: ClassHead, target: Array, fused: Array) -> dict[str, float]:
     """The target's is calibrated. The other classes share what it leaves, in their own proportions."""
-    target = head.probability(fused)
     others = fused.copy()
     others[head.target_index] = -np.inf
     probabilities = (1 - target) * np.exp(others - np.logaddexp.reduce(others))

@@ -21,9 +21,8 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     maps = having(tensors, Role.OPACITY_MAP)  # fitting keeps no maps, and needs no extent
     if not maps or not release.gives_extent:
         return Answer()
-    finding = decide(release.calibrations[OPACITY], finding_logits(tensors)[OPACITY])
-    if finding.decision is FindingDecision.PRESENT:
-        right, left = _of_each_lung(tensors)
+    right, left = lung_extents(release, tensors)
+    if right or left:
         total, lungs = round(right + left, 1), maps[0].lungs
         assert lungs
         extent = Extent(right, left, total, grade_of(total), opaque_region(lungs, tensors, right, left).zones)
@@ -32,8 +31,11 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     return Answer({"extent": extent, "opacity_leads": not release.tells_target_apart})
 
 
-def _of_each_lung(tensors: Sequence[Tensor]) -> tuple[float, float]:
-    """For a film that shows opacity, so one lung at least has some."""
+def lung_extents(release: Release, tensors: Sequence[Tensor]) -> tuple[float, float]:
+    """Right and left. They agree with the finding: if it is present, one lung at least has some."""
+    finding = decide(release.calibrations[OPACITY], finding_logits(tensors)[OPACITY])
+    if finding.decision is not FindingDecision.PRESENT:
+        return 0.0, 0.0
     scores = np.mean([tensor.values for tensor in having(tensors, Role.EXTENT)], 0, np.float64)
     extents = np.where(scores < _LEAST, 0, np.minimum(scores, FULL_LUNG))
     if not extents.any():
