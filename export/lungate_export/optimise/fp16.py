@@ -15,6 +15,7 @@ from lungate.releases.publishing import stage
 from lungate.releases.repository import Repository
 from lungate_export.building import validation_films
 from lungate_export.optimise.agreement import shortfalls, with_own_quality
+from lungate_export.optimise.float_form import float_form
 from lungate_training.data.films import Film
 from lungate_training.evaluation.cases import screen_films
 
@@ -27,26 +28,29 @@ _LARGE = 16  # weights past this come from folded batch norms, and magnify round
 def for_gpu(
     source: Repository, release: Release, films: Sequence[Film], scratch: Repository, *, fp16: bool = False
 ) -> Release:
-    """The self-checks stay those of the original, so each server proves its own answers against them."""
+    """The self-checks are those of fp32 on a processor, so each server proves its own answers against them."""
 
     def convert(model: ModelFile) -> ModelFile:
-        if model.precision != "fp32":
-            raise ReleaseError(f"{model.name} is {model.precision}: make a GPU release from one that is all fp32")
-        file, precision = source.verified(model), "fp16" if fp16 else "fp32"
+        if model.precision == "fp16":
+            raise ReleaseError(f"{model.name} is fp16: make a GPU release from the one that it came from")
+        graph, precision = onnx.load(source.verified(model)), "fp16" if fp16 else "fp32"
         # Each precision has a folder of its own, since all versions of a model share one config.
         like = model.model_copy(update={"name": f"{model.name}_gpu_{precision}", "precision": precision})
-        return stage(scratch, like, _halved(onnx.load(file)) if fp16 else file.read_bytes(), gpu=True)
+        if model.precision == "int8":
+            graph = float_form(graph)
+            like = stage(scratch, like.model_copy(update={"self_check": {}}), graph.SerializeToString(), gpu=True)
+        return stage(scratch, like, _halved(graph) if fp16 else graph.SerializeToString(), gpu=True)
 
     converted = release.model_copy(update={"models": tuple(map(convert, release.models))})
-    if not fp16:
+    if not fp16 and all(model.precision == "fp32" for model in release.models):
         return converted
     after, selection = None, validation_films(release.models, films)
     if selection.films:
-        log.info("Checking fp16 on %s. %s", selection.description, selection.sentence)
+        log.info("Checking the answers on %s. %s", selection.description, selection.sentence)
         before = screen_films(selection.films, Pipeline.open(LocalBackend(), source, release))
         after = screen_films(selection.films, Pipeline.open(LocalBackend(), scratch, converted))
         if faults := list(shortfalls(release, before, after)):
-            raise ReleaseError(f"fp16 changes the answers: {'; '.join(faults)}")
+            raise ReleaseError(f"the change of precision changes the answers: {'; '.join(faults)}")
     return with_own_quality(converted, after, release.based_on or release.name)
 
 
