@@ -10,11 +10,10 @@ import click
 
 from lungate.results import wording
 from lungate.results.film import Result
-from lungate.results.reasons import Outcome
-from lungate.results.scores import Decision, FindingDecision, Scores
+from lungate.results.scores import FindingDecision, Scores
 from lungate.terminal import printable
 
-_COLOURS: dict[str, str] = {Decision.SUSPECTED: "red", Decision.INDETERMINATE: "yellow", Outcome.ERROR: "magenta"}
+_COLOURS = {"opacity": "red", "suspected": "red", "indeterminate": "yellow", "error": "magenta"}
 _RESULT_WIDTH = 13
 
 
@@ -29,10 +28,9 @@ class Table:
     def add(self, file: str, result: Result) -> None:
         if not self._counts:
             _print(click.style(f"{'Result':{_RESULT_WIDTH}}  {'File':{self._file_width}}  Summary", bold=True))
-        verdict = result.scores.decision if result.scores else result.outcome
-        words = verdict.replace("_", " ")
+        words = wording.verdict(result.scores) if result.scores else result.outcome.replace("_", " ")
         self._counts[words] += 1
-        first_column = click.style(f"{words:{_RESULT_WIDTH}}", fg=_COLOURS.get(verdict))
+        first_column = click.style(f"{words:{_RESULT_WIDTH}}", fg=_COLOURS.get(words))
         _print(f"{first_column}  {printable(file):{self._file_width}}  {printable(result.summary)}")
         if result.scores:
             self._limits[result.release] = result.scores.limits
@@ -51,6 +49,8 @@ class Table:
 
 def _without_absent(scores: Scores) -> Scores:
     """A dozen absent findings would bury the one that is present."""
+    if len(scores.findings) == 1:
+        return scores
     findings = {name: each for name, each in scores.findings.items() if each.decision is not FindingDecision.ABSENT}
     return replace(scores, findings=findings)
 

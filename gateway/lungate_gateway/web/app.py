@@ -18,7 +18,7 @@ from werkzeug.exceptions import HTTPException
 from lungate.client import Client, GatewayError
 from lungate.limits import MAX_BYTES, MAX_MESSAGE
 from lungate.results.film import PictureKind, Request, Result
-from lungate.results.wording import DISCLAIMER, finding_figures, headline, label, sentence
+from lungate.results.wording import DISCLAIMER, finding_figures, label, sentence, verdict
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.web.accounts import Accounts
 from lungate_gateway.web.config import WebSettings
@@ -56,7 +56,7 @@ def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask
         WTF_CSRF_TIME_LIMIT=None,
         MAX_CONTENT_LENGTH=2**16,
     )
-    app.jinja_env.globals |= {"notice": DISCLAIMER, "headline": headline, "finding_figures": finding_figures}
+    app.jinja_env.globals |= {"notice": DISCLAIMER, "verdict": verdict, "finding_figures": finding_figures}
     app.jinja_env.filters |= {"sentence": sentence, "label": label}
 
     upload_slots = threading.Semaphore(_MAX_UPLOADS)
@@ -121,7 +121,7 @@ def _mail(settings: WebSettings, email: str, case: str, result: Result) -> bool 
     if not (settings.smtp and result.scores):
         return None
     try:
-        send_result(settings, email, case, result.release, result.scores)
+        send_result(settings, email, case, result)
     except OSError:
         log.exception("the e-mail was not sent", extra=fields(case=case))
         return False

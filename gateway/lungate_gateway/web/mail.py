@@ -8,24 +8,25 @@ from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 
 from lungate.channels import is_loopback
-from lungate.results.scores import Scores
-from lungate.results.wording import DISCLAIMER, figures, headline
+from lungate.results.film import Result
+from lungate.results.wording import DISCLAIMER, figures, summary_without_age
 from lungate_gateway.web.config import WebSettings
 
 
-def send_result(settings: WebSettings, to: str, case: str, release: str, scores: Scores) -> None:
+def send_result(settings: WebSettings, to: str, case: str, result: Result) -> None:
     """Raises `OSError`, of which SMTP's errors are a kind."""
-    assert settings.smtp
+    scores = result.scores
+    assert settings.smtp and scores
     message = EmailMessage()
     message["From"], message["To"], message["Subject"] = settings.smtp_from, to, f"Lungate result for case {case}"
     message["Date"], message["Message-ID"] = formatdate(), make_msgid(domain="lungate")
     paragraphs = (
-        f"Case {case}: {headline(scores)}.",
-        " ".join(figures(scores)),
+        f"Case {case}: {summary_without_age(scores, result.notices)}",
+        "" if scores.doubts else " ".join(figures(scores)),
         "\n".join(scores.limits),
-        f"{DISCLAIMER}\nRelease {release}.",
+        f"{DISCLAIMER}\nRelease {result.release}.",
     )
-    message.set_content("\n\n".join(paragraphs))
+    message.set_content("\n\n".join(filter(None, paragraphs)))
     with _connect(settings.smtp) as smtp:
         if settings.smtp_password_file:
             smtp.login(settings.smtp_user, settings.smtp_password_file.read_text("utf-8-sig").strip())
