@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lungate.arrays import Array
-from lungate.results.extent import FULL_LUNG
+from lungate.results.extent import FULL_LUNG, OPACITY
 from lungate_training.evaluation.bootstrap import Bootstrap, estimate
 from lungate_training.evaluation.cases import Screening
 
@@ -18,14 +18,25 @@ _PLAIN_DISEASE = 2
 
 def opacity_figures(screening: Screening) -> dict[str, Any]:
     """By source, since each has its own readers."""
-    found: dict[str, Any] = {"extent": {}, "map": {}}
+    found: dict[str, Any] = {"extent": {}, "map": {}, "against_normal": {}}
     for source in sorted({film.source for film in screening.films}):
         own = [film for film in screening.films if film.source == source]
         if scored := [film for film in own if film.opacity.total is not None]:
             found["extent"][source] = _extent_figures(screening.only(scored))
         if boxed := [film for film in own if film.opacity.boxes]:
             found["map"][source] = _map_figures(screening.only(boxed))
+        if any(film.findings.get(OPACITY) for film in own) and any(film.label == "normal" for film in own):
+            found["against_normal"][source] = _against_normal(screening.only(own))
     return found
+
+
+def _against_normal(screening: Screening) -> dict[str, Any]:
+    """Without the films that are abnormal in another way, which are the hard ones."""
+    films = [case.film for case in screening.cases]
+    probability = np.array([case.scores.findings[OPACITY].probability for case in screening.cases])
+    opaque = np.array([film.findings.get(OPACITY) is True for film in films])
+    normal = np.array([film.label == "normal" for film in films]) & ~opaque
+    return {"auc": estimate(Bootstrap([film.group for film in films]).auc(probability, opaque, normal))}
 
 
 def _extent_figures(screening: Screening) -> dict[str, Any]:

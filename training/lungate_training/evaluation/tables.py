@@ -32,7 +32,11 @@ def tables(figures: Figures) -> list[Table]:
     if "findings" in figures:
         found += _finding_tables(figures["findings"])
         opacity = figures.get("opacity", {})
-        for key, title in (("extent", "Extent of opacity, from 0 to 8"), ("map", "The opacity map")):
+        for key, title in (
+            ("extent", "Extent of opacity, from 0 to 8"),
+            ("map", "The opacity map"),
+            ("against_normal", "Opacity against normal films"),
+        ):
             found.append(Table(title, ["Figure", "Value"], list(_flat_by_source(opacity.get(key, {})))))
         found.append(Table("Not screened", ["Reason", "Films"], list(_flat(figures["not_screened_reasons"]))))
         rows = [[source, str(row["films"]), show(row["dice"])] for source, row in figures["dice"].items()]
