@@ -66,10 +66,10 @@ class ScriptedClient:
         names = {"instance_uid": tags.instance_uid, "study_uid": tags.study_uid}
         if shows == "lateral":
             return Result.refused(Refusal(Reason.NOT_FRONTAL, "it is a lateral view", **names), self.release)
-        notices = tuple(check_age(None, tags, (18, 120))[1])
-        doubts = tuple(notice.text for notice in notices)
+        doubts = tuple(notice.text for notice in check_age(None, tags, (18, 120))[1])
         result = with_opacity(*map(float, shows.split()), doubts=doubts, release=self.release, **names)
-        return drawn(replace(result, notices=notices, acquisition=tags.acquisition), (64, 64))
+        scores = replace(result.scores, out_of_range=bool(doubts))
+        return drawn(replace(result, scores=scores, acquisition=tags.acquisition), (64, 64))
 
 
 class Peer:

@@ -19,7 +19,7 @@ from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.queue.studies import Film, Record, Studies, Study
 
 USED = "used"  # the note on the film that a result is about
-_OF_A_CHEST = {USED, Reason.NO_LUNGS}
+_OF_A_CHEST = {USED, Reason.NO_LUNGS, Reason.PARTIAL_CHEST, Reason.SEVERAL_FILMS}
 
 
 @dataclass(frozen=True)

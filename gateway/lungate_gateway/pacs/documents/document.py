@@ -36,10 +36,6 @@ class Document:
         ours = text(self.source, "StudyInstanceUID")
         return self.answer is not None and any(study_uid == ours for study_uid, _ in self.predecessors)
 
-    @property
-    def is_out_of_range(self) -> bool:
-        return any(notice.code == "age_out_of_range" for notice in (self.result.notices if self.result else ()))
-
     def title(self, length: int) -> str:
         """The summary, for a list of series."""
         before, after = "Corrected: " if self.is_correction else "", " (research)"
@@ -56,7 +52,7 @@ class Document:
     def figures(self) -> list[str]:
         if not (self.answer and self.answer.result.scores):
             return []
-        lines = [] if self.is_out_of_range else wording.figures(self.answer.result.scores)
+        lines = wording.figures(self.answer.result.scores)
         if change := self.answer.change:
             lines.append(study_wording.comparison(change, self.previous_taken))
         return lines

@@ -58,7 +58,7 @@ def of_screening(document: Document) -> list[Observation]:
     """The decision on the release's target, with the numbers that the release gives."""
     scores = document.result.scores if document.result else None
     found = [Observation(private("RESULT", "Screening result"), _verdict(document))]
-    if not scores or document.is_out_of_range:
+    if not scores or scores.out_of_range:
         return found
     shares = {
         codes.DCM.Probability: scores.probability,
@@ -78,7 +78,7 @@ def of_opacity(document: Document) -> list[Observation]:
     if not (document.answer and scores and (finding := scores.findings.get(OPACITY))):
         return []
     found = [Observation(private("OPACITY", "Lung opacity"), _PRESENCE[finding.decision])]
-    if not document.is_out_of_range:
+    if not scores.out_of_range:
         found.append(_percent(private("OPACITY_PROB", "Probability of lung opacity"), finding.probability))
     if extent := firm_extent(scores):
         found += _of_extent(extent)
