@@ -10,11 +10,11 @@ from pathlib import Path
 import click
 import numpy as np
 import psutil
-from tests.kit.processes import DECODER, LUNGATE, WORKER, Process, lungate
+from tests.kit.processes import LUNGATE, Process, lungate
 
 from benchmarks import files
 from benchmarks.contenders import gateway
-from benchmarks.timing import measure
+from benchmarks.timing import measure, processor_seconds
 from lungate.machine import keep_freed_memory
 
 STAGES = ("queue", "decode", "batch", "segment", "crop", "score", "answer")
@@ -43,21 +43,15 @@ def scaling(films):
         psutil.Process().cpu_affinity(allowed[:count])
         with gateway() as ([server], send):
             measure([server], send, contents, 8, 1)
-            before = _seconds(server)
+            before = processor_seconds(server)
             rates.append(measure([server], send, contents, 8, 12)["films_per_second"])
-            own, decoders, workers = np.subtract(_seconds(server), before)
+            own, decoders, workers = np.subtract(processor_seconds(server), before)
             print(
                 f"{count} core(s), compressed: {rates[-1]} films/s; "
                 f"the decoders and workers take {(decoders + workers) / (own + decoders + workers):.0%}"
             )
     psutil.Process().cpu_affinity(allowed)
     print(f"  two cores give {rates[1] / rates[0]:.2f}x one")
-
-
-def _seconds(server):
-    """Processor time: the gateway's own, its decoders' and its workers'."""
-    groups = server.family()[:1], server.children(DECODER), server.children(WORKER)
-    return [sum(sum(member.cpu_times()[:2]) for member in group) for group in groups]
 
 
 def cold_start(films, folder):

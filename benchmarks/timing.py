@@ -4,6 +4,7 @@ import time
 
 import numpy as np
 from tests.kit.load import Load
+from tests.kit.processes import DECODER, WORKER
 
 
 def measure(servers, send, files, callers, seconds):
@@ -23,3 +24,9 @@ def measure(servers, send, files, callers, seconds):
         "peak_mb": round(peak),
         "calls": len(waits),
     }
+
+
+def processor_seconds(gateway):
+    """Of its own process, of its decoders, and of its workers."""
+    groups = gateway.family()[:1], gateway.children(DECODER), gateway.children(WORKER)
+    return [sum(sum(member.cpu_times()[:2]) for member in group) for group in groups]
