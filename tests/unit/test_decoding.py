@@ -18,6 +18,7 @@ from pydicom.dataelem import RawDataElement
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.tag import Tag
 
+from lungate.imaging import dicom
 from lungate.imaging.decode import decode
 from lungate.imaging.geometry import content, resize
 from lungate.imaging.image import SIZE
@@ -344,3 +345,18 @@ def test_zeros_after_the_last_tag_are_not_parsed(film, monkeypatch):
     )
     assert decode(film + bytes(80_000)).shape == (700, 660)
     assert 0 < len(parsed) < 100
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian, uid.ExplicitVRBigEndian])
+@pytest.mark.parametrize("header_bytes", [0, 2**17])
+def test_a_large_files_pixels_are_read_in_place_unless_its_header_is_long(syntax, header_bytes, monkeypatch):
+    film = forms.dataset(forms.sample((900, 800)), syntax)
+    film.add_new(0x00091001, "OB", bytes(header_bytes))
+    film.add_new("DataSetTrailingPadding", "OB", bytes(8))
+    file = memoryview(forms.save(film))
+    assert (dicom._parse_in_place(file) is None) == bool(header_bytes)
+    found = decode(file)
+    with pytest.raises(Refusal, match="cut short"):
+        decode(file[:-100_000])
+    monkeypatch.setattr(dicom, "_LARGE_FILE", len(file))
+    np.testing.assert_array_equal(found.pixels, decode(file).pixels)

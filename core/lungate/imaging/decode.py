@@ -12,7 +12,7 @@ from lungate.limits import check_bytes
 from lungate.results.reasons import Reason, Refusal, cut_short
 
 
-def decode(data: bytes, *, sizes: Sequence[tuple[int, int]] = (), preview: bool = False) -> GreyImage:
+def decode(data: bytes | memoryview, *, sizes: Sequence[tuple[int, int]] = (), preview: bool = False) -> GreyImage:
     """`sizes` are for `GreyImage.resized`. Raises `Refusal`, and nothing else, for a file that gives no image."""
     check_bytes(len(data))
     try:
@@ -27,7 +27,7 @@ def decode(data: bytes, *, sizes: Sequence[tuple[int, int]] = (), preview: bool 
         raise Refusal(Reason.CORRUPT, "the file is damaged: its header or pixel data cannot be decoded") from error
 
 
-def _decode(data: bytes, sizes: Sequence[tuple[int, int]], preview: bool) -> GreyImage:
+def _decode(data: bytes | memoryview, sizes: Sequence[tuple[int, int]], preview: bool) -> GreyImage:
     frame = _read(data, SIZE)
     image = render(frame, (SIZE, SIZE), preview=preview)
     for size in sorted(sizes, key=max):
@@ -39,5 +39,5 @@ def _decode(data: bytes, sizes: Sequence[tuple[int, int]], preview: bool) -> Gre
     return image
 
 
-def _read(data: bytes, side: int) -> Frame:
+def _read(data: bytes | memoryview, side: int) -> Frame:
     return read_frame(data, enough=side + side // 8).without_padding()  # an eighth more, for a border

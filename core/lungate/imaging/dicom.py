@@ -24,12 +24,14 @@ from lungate.imaging.tone import modality_step, voi_step
 from lungate.limits import check_bytes, check_pixels
 from lungate.results.reasons import Reason, Refusal, cut_short
 
+_LARGE_FILE, _USUAL_HEADER = 2**20, 2**16
+_PIXEL_DATA, _UNDEFINED_LENGTH = 0x7FE00010, 0xFFFFFFFF
 _INFLATE_STEP = 2**14  # deflate expands a thousandfold at most
 _COLOURED_SHARE = 0.005  # of the pixels. A coloured letter or logo takes less.
 
 
-def read_dicom(data: bytes, enough: int) -> Frame:
-    dataset = _parse(bytes(128) + data if data.startswith(b"DICM") else data)
+def read_dicom(data: bytes | memoryview, enough: int) -> Frame:
+    dataset = _parse(bytes(128) + data if data[:4] == b"DICM" else data)
     tags = replace(read_tags(dataset), acquisition=read_acquisition(dataset))
     try:
         _check_image(dataset)
@@ -40,17 +42,41 @@ def read_dicom(data: bytes, enough: int) -> Frame:
     return replace(frame, padding=hidden_by_shutters(dataset, frame.values.shape), tags=tags)
 
 
-def _parse(data: bytes) -> Dataset:
-    if uid.DeflatedExplicitVRLittleEndian.encode() in data[:4096]:
+def _parse(data: bytes | memoryview) -> Dataset:
+    if uid.DeflatedExplicitVRLittleEndian.encode() in bytes(data[:4096]):
         file = io.BytesIO(data)
         read_preamble(file, force=True)
         meta = read_dataset(file, False, True, stop_when=lambda tag, *_: tag.group != 2)
         if meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
             return _parse_inflated(_inflate(file), FileMetaDataset(meta))
-    # Zeros after the last tag would be read as millions of empty ones.
-    dataset = read_partial(io.BytesIO(data), stop_when=lambda tag, *_: tag == 0, force=True)
+    dataset = _parse_in_place(memoryview(data)) if len(data) > _LARGE_FILE else None
+    if dataset is None:
+        # Zeros after the last tag would be read as millions of empty ones.
+        dataset = read_partial(io.BytesIO(data), stop_when=lambda tag, *_: tag == 0, force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
         dataset.file_meta.TransferSyntaxUID = uncompressed_syntax(dataset)
+    return dataset
+
+
+def _parse_in_place(data: memoryview) -> Dataset | None:
+    """Uncompressed pixels stay where they are, since copying them takes as long as shrinking them.
+
+    None for a file whose pixels are compressed, or come after a very long header.
+    """
+    header, pixels = io.BytesIO(data[:_USUAL_HEADER]), []
+
+    def at_pixels(tag: int, vr: str | None, length: int) -> bool:
+        if tag == _PIXEL_DATA and 0 < length < _UNDEFINED_LENGTH:
+            pixels.append(DataElement(tag, vr or "OW", data[header.tell() :][:length], already_converted=True))
+        return tag in (0, _PIXEL_DATA)
+
+    try:
+        dataset = read_partial(header, stop_when=at_pixels, force=True)
+    except Exception:  # the header goes on, and may have been cut anywhere
+        return None
+    if not pixels or dataset.file_meta.get("TransferSyntaxUID") not in uid.UncompressedTransferSyntaxes:
+        return None
+    dataset.add(pixels[0])
     return dataset
 
 

@@ -9,8 +9,8 @@ from lungate.imaging.frame import Frame
 from lungate.imaging.tiff import read_tiff
 from lungate.results.reasons import Reason, Refusal
 
+_DICOM = rb".{128}DICM|DICM|\x02\0|\x08\0|\0\x08"  # the last three are first tags, with no preamble
 _READERS: dict[bytes, Callable[[bytes, int], Frame]] = {
-    rb".{128}DICM|DICM|\x02\0|\x08\0|\0\x08": read_dicom,  # the last three are first tags, with no preamble
     rb"\x89PNG": raster.read_png,
     rb"\xff\xd8": raster.read_jpeg,
     rb"II[*+]\0|MM\0\*": read_tiff,
@@ -43,14 +43,16 @@ _OTHER_FORMATS = {
 }
 
 
-def read_frame(data: bytes, enough: int) -> Frame:
+def read_frame(data: bytes | memoryview, enough: int) -> Frame:
     """A codec may skip detail as long as `enough` pixels are left along each side."""
     if not data:
         raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is empty")
     head = data[:512]
+    if re.match(_DICOM, head, re.DOTALL):
+        return read_dicom(data, enough)
     for signature, read in _READERS.items():
         if re.match(signature, head, re.DOTALL):
-            return read(data, enough)
+            return read(bytes(data), enough)
     for signature, advice in _OTHER_FORMATS.items():
         if re.match(signature, head, re.DOTALL):
             raise Refusal(Reason.UNSUPPORTED_FORMAT, f"the file is {advice}")

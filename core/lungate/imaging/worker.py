@@ -42,7 +42,7 @@ def main(channel: Connection, memory: mmap.mmap) -> None:
             return
         # Left unhandled, this signal ends the process even inside a codec's endless loop.
         signal.setitimer(signal.ITIMER_PROF, decoder_seconds(size))
-        file = memory[:size]
+        file = memoryview(memory)[:size].toreadonly()
         sha256 = hashlib.sha256(file).hexdigest() if wants_sha256 else ""
         try:
             image = decode(file, **options)
@@ -52,7 +52,6 @@ def main(channel: Connection, memory: mmap.mmap) -> None:
             pickled = pickle.dumps(image, pickle.HIGHEST_PROTOCOL)
             memory[: len(pickled)] = pickled
             channel.send((len(pickled), image.tags.study_uid, sha256))
-        del file
         signal.setitimer(signal.ITIMER_PROF, 0)
 
 
