@@ -31,7 +31,8 @@ def _options() -> Any:
 class Session:
     """One graph on one core. Graphs side by side use the cores better than one graph spread over them."""
 
-    batch_sizes: Sequence[int] = (1,)  # a larger batch gains nothing here, and takes more memory
+    batch_sizes: Sequence[int] = (1, 2, 3, 4)  # a larger batch gains little more, and takes more memory
+    warm_up_sizes: Sequence[int] = (1,)
 
     def __init__(self, file: Path) -> None:
         self._session: Any = load_onnxruntime().InferenceSession(file, _options(), ["CPUExecutionProvider"])
@@ -50,7 +51,7 @@ class Session:
 class CudaSession:
     """One graph on the GPU, loaded once for each batch size, since ONNX Runtime plans anew whenever a size changes."""
 
-    batch_sizes: Sequence[int] = GPU_BATCH_SIZES
+    batch_sizes = warm_up_sizes = GPU_BATCH_SIZES
 
     def __init__(self, file: Path, precision: str) -> None:
         on_processor = Session(file)
@@ -75,14 +76,14 @@ class LocalRunner:
     def __init__(self, sessions: dict[str, Session | CudaSession], threads: ThreadPoolExecutor) -> None:
         self._sessions, self._threads = sessions, threads
         self._sizes = {sha256: session.batch_sizes for sha256, session in sessions.items()}
-        self.wants_batches = any(max(sizes) > 1 for sizes in self._sizes.values())
+        self.wants_batches = any(isinstance(session, CudaSession) for session in sessions.values())
 
     def run(self, calls: Sequence[Call], headers: Mapping[str, str]) -> list[Outputs]:
         batches = make_batches(calls, self._sizes)
-        # A lone film's graphs run side by side. Where a graph has several runs waiting, the cores are busy already.
-        side_by_side = 1 < len(batches) == len({batch.sha256 for batch in batches})
+        # Graphs run side by side on a GPU, and for a lone film. With more films, the cores are busy already.
+        is_lone = len(calls) == len({call.sha256 for call in calls})
         try:
-            if side_by_side:
+            if len(batches) > 1 and (is_lone or self.wants_batches):
                 running = [self._threads.submit(self._run, batch) for batch in batches]
                 wait(running)  # so that this thread wakes once
                 outputs = [each.result() for each in running]
@@ -127,13 +128,13 @@ class LocalBackend:
         return LocalRunner(sessions, self._threads)
 
     def _load(self, graph: Graph) -> Session | CudaSession:
-        """The self-check runs at every batch size, and so warms each one up."""
+        """The self-check is the warm-up too."""
         phantom = selfcheck.phantom(graph.input_shape)
         try:
             session = self._loaded.get(graph.sha256)
             if session is None:
                 session = CudaSession(graph.file, graph.precision) if self._cuda else Session(graph.file)
-            batches = [session.run(np.stack([phantom] * size), session.outputs) for size in session.batch_sizes]
+            batches = [session.run(np.stack([phantom] * size), session.outputs) for size in session.warm_up_sizes]
         except LungateError:
             raise
         except Exception as error:
