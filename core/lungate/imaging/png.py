@@ -8,7 +8,7 @@ import imagecodecs
 from lungate.arrays import Array
 
 _SIGNATURE_BYTES = 8
-_MOST_BYTES = 32 * 2**20  # of pixels. The quick way holds them three times over
+_MOST_BYTES = 20 * 2**20  # of pixels. The quick way holds them three times over
 
 
 def decode(data: bytes, rows: int, row_bytes: int) -> Array:

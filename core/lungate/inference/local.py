@@ -24,6 +24,7 @@ CUDA = "CUDAExecutionProvider"
 def _options() -> Any:
     options = load_onnxruntime().SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_cpu_mem_arena = False  # else each graph keeps the memory of its largest batch, for no gain in speed
     options.log_severity_level = 4  # failures are raised
     return options
 
