@@ -103,12 +103,23 @@ def test_a_film_that_ends_workers_costs_no_other(workers, film, monkeypatch):
 
 
 def test_a_worker_that_stands_still_is_replaced(workers, film, monkeypatch):
-    loaded, (pid,) = workers.open(*locate(None, None)), workers.pids
+    loaded, pid = workers.open(*locate(None, None)), workers._all[0].process.pid
     psutil.Process(pid).suspend()
     with monkeypatch.context() as patch:
         patch.setattr(module, "STALLED_SECONDS", 0)
         until(lambda: workers.refresh() or not psutil.pid_exists(pid))
     assert workers.examine(loaded, [decoded(film)])[0].result.scores
+
+
+def test_a_new_worker_never_runs_a_model_that_was_damaged_meanwhile(workers, site, film, caplog):
+    loaded = workers.open(site, site.release())
+    site.model_file(site.release().models[1]).write_bytes(b"damaged")
+    assert workers.examine(loaded, [decoded(film)])[0].result.scores
+    workers._all[0].process.kill()
+    until(lambda: workers.refresh() or "cannot load a release" in caplog.text)
+    assert not workers.can_run(loaded)
+    with pytest.raises(BackendError):
+        workers.examine(loaded, [decoded(film)])
 
 
 def test_a_release_is_unloaded_once_nothing_holds_it(workers, site):

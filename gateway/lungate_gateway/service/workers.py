@@ -57,12 +57,12 @@ class _Worker:
         status = self.status.get(loaded.key)
         return status is not None and status.ready
 
-    def load(self, loaded: LoadedRelease) -> Future[None]:
-        """Start a try, unless the release is loaded, is loading, or has just failed."""
+    def load(self, loaded: LoadedRelease, *, again: bool = False) -> Future[None]:
+        """Start a try, unless the release is loaded, is loading, or has just failed. `again` is for a replacement."""
         last = self._loads.get(loaded.key)
         if last is None or (last.done() and last.exception() and time.monotonic() >= self._retry_at):
             arguments = loaded.key, loaded.repository, loaded.release  # a failure's traceback must not hold `loaded`
-            self._loads[loaded.key] = in_background(lambda: self._load(*arguments))
+            self._loads[loaded.key] = in_background(lambda: self._load(*arguments, again))
         return self._loads[loaded.key]
 
     def check(self, in_use: Collection[int]) -> Future[None]:
@@ -75,10 +75,12 @@ class _Worker:
             self.process.kill()
         return self._checking
 
-    def _load(self, key: int, repository: Repository, release: Release) -> None:
+    def _load(self, key: int, repository: Repository, release: Release, again: bool) -> None:
         try:
             self.status[key] = self.process.call("load", key, repository, release)
-        except Exception:
+        except Exception as error:
+            if again:  # nobody else would report it
+                log.error("a new worker cannot load a release", extra=fields(release=release.name, cause=str(error)))
             self._retry_at = time.monotonic() + _RELOAD_SECONDS
             raise
 
@@ -126,7 +128,7 @@ class Workers:
         with self._lock:
             in_use, workers = dict(self._in_use), self._living()
             for worker, loaded in itertools.product(workers, in_use.values()):
-                worker.load(loaded)
+                worker.load(loaded, again=True)
             checks = [worker.check({*in_use, *self._loading}) for worker in workers]
         wait(checks, _CHECK_SECONDS)
 
@@ -151,10 +153,6 @@ class Workers:
             with self._lock:
                 self._busy[index] -= 1
 
-    @property
-    def pids(self) -> list[int]:
-        return [worker.process.pid for worker in self._all]
-
     def close(self) -> None:
         with self._lock:
             self._closed = True
@@ -176,7 +174,7 @@ class Workers:
     def _attempt(self, index: int, loaded: LoadedRelease, films: Sequence[Decoded]) -> list[Examined]:
         with self._lock:
             worker = self._living()[index]
-            load = worker.load(loaded)
+            load = worker.load(loaded, again=True)
         if error := load.exception():
             kind = WorkerLost if isinstance(error, WorkerLost) else BackendError
             raise kind("a worker process could not load the release again")
