@@ -103,6 +103,11 @@ def test_enough_films_wait_for_no_more():
     assert [len(batch) for batch in batches_of(scene, count=2)] == [ENOUGH_FILMS, 2]
 
 
+def test_no_worker_takes_more_than_its_share_of_a_backlog():
+    batches = batches_of(lambda _, submit: submit(*range(97)), count=2)
+    assert [len(batch) for batch in batches[:3]] == [1, ENOUGH_FILMS, 40]
+
+
 def test_a_slow_file_holds_a_batch_only_for_a_while(monkeypatch):
     monkeypatch.setattr(batching, "MAX_WAIT_SECONDS", 0.001)
 

@@ -77,14 +77,16 @@ class Batcher:
         """Of the oldest film's release. It is empty if they should wait."""
         oldest = self._waiting[0]
         films = [waiting for waiting in self._waiting if waiting.loaded is oldest.loaded]
+        # One worker crops and scores a whole batch, so with more than its share it would leave the others idle.
+        share = min(MAX_BATCH, math.ceil(len(films) / self._workers.count))
         if not self._workers.wants_batches(oldest.loaded):
-            return films[: min(MAX_BATCH, math.ceil(len(films) / self._workers.count))]
+            return films[:share]
         seconds_left = oldest.since + MAX_WAIT_SECONDS - time.monotonic()
         if (self._expected or self._running) and len(self._waiting) < ENOUGH_FILMS and seconds_left > 0:
             if self._timer is None:
                 self._timer = asyncio.get_running_loop().call_later(seconds_left, self._time_is_up)
             return []
-        return films[:MAX_BATCH]
+        return films[: max(share, ENOUGH_FILMS)]
 
     def _time_is_up(self) -> None:
         self._timer = None
