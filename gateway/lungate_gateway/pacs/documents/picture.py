@@ -14,7 +14,7 @@ from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.document import RESEARCH, Document
 from lungate_gateway.pacs.documents.objects import encode, evidence_for, series
 
-_WIDTH, _MARGIN = 1024, 20
+_WIDTH, _MARGIN, _LEADING = 1024, 20, 9
 _AMBER, _WHITE, _GREY = "#ffc34d", "#ffffff", "#c8c8c8"
 
 
@@ -55,11 +55,15 @@ def _page(document: Document) -> Image.Image:
         (" ".join(document.remarks()), 20, _GREY),
         (f"{DISCLAIMER} Lungate release {result.release}." if result else DISCLAIMER, 20, _GREY),
     ]
-    lines = [(line, size, colour) for text, size, colour in paragraphs for line in textwrap.wrap(text, 1900 // size)]
-    page = Image.new("RGB", (_WIDTH, overlay.height + 2 * _MARGIN + sum(size + 9 for _, size, _ in lines)))
+    lines, top = [], overlay.height + _MARGIN
+    for text, size, colour in (paragraph for paragraph in paragraphs if paragraph[0]):
+        font = ImageFont.load_default(size)
+        for line in textwrap.wrap(text, 1900 // size):
+            lines.append(((_MARGIN, top), line, colour, font))
+            top += size + _LEADING
+        top += _LEADING
+    page = Image.new("RGB", (_WIDTH, top + _LEADING))
     page.paste(overlay, ((_WIDTH - overlay.width) // 2, 0))
-    top = overlay.height + _MARGIN
-    for line, size, colour in lines:
-        ImageDraw.Draw(page).text((_MARGIN, top), line, colour, ImageFont.load_default(size))
-        top += size + 9
+    for place, line, colour, font in lines:
+        ImageDraw.Draw(page).text(place, line, colour, font)
     return page
