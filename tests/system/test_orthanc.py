@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from pydicom import uid
 
-from lungate.client import Client
-from tests.kit import films, forms
+from lungate.releases.publishing import publish
+from tests.kit import forms
 from tests.kit.needs import needs_program
 from tests.kit.pacs import (
     JAPANESE,
@@ -146,7 +146,7 @@ def test_each_study_gets_one_report_and_one_picture(hospital, data, site, tmp_pa
     hospital.upload(*(each for study in studies.values() for each in study))
     for promoted in (False, True):  # a PACS may forward whole studies again, whatever release is live by then
         if promoted:
-            films.add_release(site, "second", tmp_path)
+            publish(site, site.release().derived("second"), site)
             lungate("release", "promote", "second", "--repository", site.root)
             until(lambda: hospital.gateway.metric("lungate_release_info", release="second"))
         hospital.forward(8)
@@ -169,7 +169,7 @@ def test_each_study_gets_one_report_and_one_picture(hospital, data, site, tmp_pa
     hospital.check_objects()
 
 
-def test_late_films_corrections_and_priors(hospital, data):
+def test_late_films_corrections_and_priors(hospital, data, site):
     orthanc, yesterday = hospital.orthanc, f"{date.today() - timedelta(1):%Y%m%d}"
     first = {name: film(name) for name in ("age", "view", "accession", "wrong", "lost")}
     hospital.upload(*first.values(), lateral("late", data), prior := film("prior", StudyDate=yesterday))
@@ -207,12 +207,11 @@ def test_late_films_corrections_and_priors(hospital, data):
     (study,) = listed(hospital.folder / "state", "next")
     change, (report,) = study["results"][0]["change"], orthanc.reports(AccessionNumber="next")
     assert change["previous_study_uid"] == prior.StudyInstanceUID
-    with Client(hospital.gateway.address) as client:
-        if "lung_opacity.extent_noise" in client.describe().quality:
-            assert change["direction"] == "unchanged" and "111049" in items(report)
-            assert observed(hospital.told("next")[0])["111049"].startswith("129723006^")
-        else:
-            assert change["direction"] is None and change["text"] in items(report)["121106"]
+    if "lung_opacity.extent_noise" in site.release().quality:
+        assert change["direction"] == "unchanged" and "111049" in items(report)
+        assert observed(hospital.told("next")[0])["111049"].startswith("129723006^")
+    else:
+        assert change["direction"] is None and change["text"] in items(report)["121106"]
     hospital.check_objects()
 
     ours = sorted(orthanc.files(PatientID="lost", Manufacturer="Lungate"))
