@@ -1,6 +1,7 @@
 """Putting the bridge together."""
 
 import fcntl
+import gc
 import logging
 import signal
 import threading
@@ -84,6 +85,7 @@ def run(settings: BridgeSettings) -> None:
             return not stopping.is_set() and all(thread.is_alive() for thread in threads)
 
         metrics_port = stack.enter_context(serve_probes(settings.host, settings.metrics_port, metrics.registry, ready))
+        gc.freeze()  # pynetdicom collects garbage every few connections, and need not walk the libraries each time
         for thread in threads:
             thread.start()
         log.info("listening", extra=fields(host=settings.host, port=receiver.port, metrics_port=metrics_port))

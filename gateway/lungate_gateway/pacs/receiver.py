@@ -50,9 +50,17 @@ class Receiver:
             (evt.EVT_CONN_CLOSE, self._on_closed),
         ]
         tls, address = settings.listening_tls(), (settings.host, settings.port)
+        entity = _entity(settings)
+        # pynetdicom deep-copies a server's contexts for each connection, which takes longer than screening a film.
+        # So the server has one, and `_on_requested` gives an association the rest, which it only reads.
+        self._contexts = entity.supported_contexts
         try:
-            self._server = _entity(settings).make_server(
-                address, evt_handlers=handlers, server_class=_Server, prepare=partial(self._prepare, tls)
+            self._server = entity.make_server(
+                address,
+                contexts=self._contexts[:1],
+                evt_handlers=handlers,
+                server_class=_Server,
+                prepare=partial(self._prepare, tls),
             )
         except OSError as error:
             raise LungateError(f"cannot listen on {settings.host} port {settings.port}: {error.strerror}") from error
@@ -83,6 +91,7 @@ class Receiver:
             self._admitted = [association for association in self._admitted if association.is_alive()]
             if len(self._admitted) < _MAX_ASSOCIATIONS:
                 self._admitted.append(event.assoc)
+                event.assoc.acceptor.supported_contexts = self._contexts
                 return
         self._record(Rejection.TOO_MANY_ASSOCIATIONS, _origin(event.assoc))
         event.assoc.acse.send_reject(**_LOCAL_LIMIT_EXCEEDED)
