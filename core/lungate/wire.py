@@ -58,22 +58,35 @@ def request_from_wire(message: pb.ScreenRequest) -> Request:
 
 def request_to_bytes(request: Request) -> bytes:
     """The same bytes as protobuf's, which would copy the file three times on the way."""
+    return b"".join(_request_parts(request))
+
+
+def _request_parts(request: Request) -> list[bytes | memoryview]:
     rest = request_to_wire(replace(request, image=b"")).SerializeToString()
-    return b"".join([_IMAGE_TAG, _to_varint(len(request.image)), request.image, rest])
+    return [_IMAGE_TAG, _to_varint(len(request.image)), request.image, rest]
 
 
-def request_from_bytes(message: bytes) -> Request:
+def request_from_bytes(message: bytes | memoryview) -> Request:
     """Leaves the file where it is if it comes first, as every protobuf library puts it. Raises `DecodeError`."""
     if head := _IMAGE_HEAD.match(message):
         end = head.end() + _from_varint(head[1])
         if end <= len(message):
-            rest = pb.ScreenRequest.FromString(message[end:])
+            rest = pb.ScreenRequest.FromString(bytes(message[end:]))
             if not rest.image:  # else a later value replaces the first
                 return replace(request_from_wire(rest), image=memoryview(message)[head.end() : end])
-    return request_from_wire(pb.ScreenRequest.FromString(message))
+    return request_from_wire(pb.ScreenRequest.FromString(bytes(message)))
+
+
+def stream_request_to_bytes(request: Request) -> bytes:
+    """A stream's message holds its film in field 1, as a request does its file."""
+    parts = _request_parts(request)
+    return b"".join([_IMAGE_TAG, _to_varint(sum(map(len, parts))), *parts])
 
 
 def stream_request_from_bytes(message: bytes) -> Request:
+    """Like `request_from_bytes`, it leaves the file where it is."""
+    if (head := _IMAGE_HEAD.match(message)) and head.end() + _from_varint(head[1]) == len(message):
+        return request_from_bytes(memoryview(message)[head.end() :])
     return request_from_wire(pb.ScreenStreamRequest.FromString(message).film)
 
 

@@ -181,6 +181,9 @@ def test_the_short_way_over_the_wire_agrees_with_protobuf(size, name, age, pictu
     request = Request(b"\x0a" * size, name, age, tuple(pictures))
     message = wire.request_to_wire(request)
     assert pb.ScreenRequest.FromString(wire.request_to_bytes(request)) == message
+    wrapped = wire.stream_request_to_bytes(request)
+    assert pb.ScreenStreamRequest.FromString(wrapped).film == message
+    assert wire.stream_request_from_bytes(wrapped) == request
     for before in (b"", pb.ScreenRequest(id="x").SerializeToString(), pb.ScreenRequest(image=b"x").SerializeToString()):
         sent = before + message.SerializeToString()
         assert wire.request_from_bytes(sent) == wire.request_from_wire(pb.ScreenRequest.FromString(sent))

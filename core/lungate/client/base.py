@@ -39,6 +39,9 @@ class BaseClient:
         self._screen = self._channel.unary_unary(
             f"/{wire.SERVICE}/Screen", wire.request_to_bytes, pb.ScreenResponse.FromString
         )
+        self._screen_stream: grpc.StreamStreamMultiCallable[bytes, pb.ScreenStreamResponse] = (
+            self._channel.stream_stream(f"/{wire.SERVICE}/ScreenStream", None, pb.ScreenStreamResponse.FromString)
+        )
         self._metadata = (("authorization", f"Bearer {token}"),) if token else ()
 
     def _result(self, response: Callable[[], pb.ScreenResponse], id: str) -> Result:
@@ -66,7 +69,7 @@ class BaseClient:
             raise gateway_error(self.address, error) from error
 
     def _stream(self, films: Iterator[Film], pictures: Pictures | None, timeout: float) -> ResultStream:
-        start = partial(self._stub.ScreenStream, metadata=self._metadata)
+        start = partial(self._screen_stream, metadata=self._metadata)
         return ResultStream(self.address, start, (prepare(film, None, pictures) for film in films), timeout)
 
 

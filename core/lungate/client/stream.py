@@ -11,7 +11,6 @@ import grpc
 from lungate import wire
 from lungate.client.errors import gateway_error, timeout_error
 from lungate.results.film import Request, Result
-from lungate.v1 import screening_pb2 as pb
 
 
 class _Sent(NamedTuple):
@@ -59,7 +58,7 @@ class ResultStream:
         self._closed.set()
         self._call.cancel()
 
-    def _messages(self, films: Iterator[Request | Result]) -> Iterator[pb.ScreenStreamRequest]:
+    def _messages(self, films: Iterator[Request | Result]) -> Iterator[bytes]:
         """Runs on a thread of gRPC's, which would turn an exception into the status UNKNOWN."""
         try:
             for film in films:
@@ -67,7 +66,7 @@ class ResultStream:
                     request, refused = Request(b""), film
                 else:
                     request, refused = film, None
-                message = pb.ScreenStreamRequest(film=wire.request_to_wire(request))
+                message = wire.stream_request_to_bytes(request)
                 self._sent.append(_Sent(time.monotonic(), refused))
                 yield message
         except GeneratorExit:
