@@ -37,8 +37,10 @@ def as_in_int8(model: nn.Module) -> Iterator[None]:
 def _with_rounding_noise(layer: nn.Module, inputs: tuple[Tensor, ...]) -> Tensor:
     """The noise grows with the range, and its gradient says so. That teaches the network to have no outliers."""
     (features,) = inputs
-    step = (features.amax() - features.amin()) / _ACTIVATION_LEVELS
-    return torch.addcmul(features, torch.empty_like(features).uniform_(-0.5, 0.5), step)
+    # A few films stand for the batch, and all share one draw, since either over the whole batch doubles a step's time.
+    few = features[:4]
+    step = (few.amax() - few.amin()) / _ACTIVATION_LEVELS
+    return features + step * torch.empty_like(features[:1]).uniform_(-0.5, 0.5)
 
 
 def _convolutions(model: nn.Module) -> list[nn.Conv2d]:
