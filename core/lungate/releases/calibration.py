@@ -25,10 +25,14 @@ class Calibration(Stored):
     prevalence: float = Field(gt=0, lt=1)
     threshold: float = Field(ge=0, le=1)
     target_sensitivity: float = Field(gt=0, le=1)
+    margin: float = Field(0, ge=0)  # in log-odds. A film that is under the threshold by less is too close to call
     films: FilmCounts  # that it was fitted on
 
     def probability(self, log_odds: Any) -> Any:
         return sigmoid(self.slope * log_odds + self.intercept)
+
+    def is_borderline(self, probability: float) -> bool:
+        return bool(0 < logit(self.threshold) - logit(probability) < self.margin)
 
     def move(self, probability: Any, prevalence: float) -> Any:
         """Bayes' rule: what one of our probabilities would be at another prevalence."""

@@ -7,6 +7,7 @@ from enum import StrEnum
 class NoticeCode(StrEnum):
     CLASSIFIERS_DISAGREE = "classifiers_disagree"
     UNLIKE_TRAINING_FILMS = "unlike_training_films"
+    BORDERLINE = "borderline"
     AGE_OUT_OF_RANGE = "age_out_of_range"
     AGES_DISAGREE = "ages_disagree"
     AGE_UNREADABLE = "age_unreadable"
@@ -27,6 +28,7 @@ DOUBTS = frozenset(
     {
         NoticeCode.CLASSIFIERS_DISAGREE,
         NoticeCode.UNLIKE_TRAINING_FILMS,
+        NoticeCode.BORDERLINE,
         NoticeCode.AGE_OUT_OF_RANGE,
         NoticeCode.AGES_DISAGREE,
         NoticeCode.AGE_UNREADABLE,

@@ -14,6 +14,7 @@ _NAMED_SHARE = 0.33  # of a zone, from which a summary names it
 _NOTICES = {
     NoticeCode.CLASSIFIERS_DISAGREE: "the classifiers disagree",
     NoticeCode.UNLIKE_TRAINING_FILMS: "the film is unlike those that the models learned from",
+    NoticeCode.BORDERLINE: "a faint opacity can be neither found nor ruled out",
     NoticeCode.AGE_OUT_OF_RANGE: (
         "the patient's age is outside the release's range of {youngest:g} to {oldest:g} years (it reads as {age:.3g})"
     ),

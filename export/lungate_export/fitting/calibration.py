@@ -7,8 +7,11 @@ from scipy.optimize import minimize
 
 from lungate.arrays import Array
 from lungate.releases.calibration import Calibration, logit, sigmoid
+from lungate.results.extent import OPACITY
 from lungate_export.fitting.goal import Goal
 from lungate_training.data.films import Film, count
+
+_MOST_MARGIN = 0.5
 
 
 def calibrate(condition: str, log_odds: Array, positive: Array, films: Sequence[Film], goal: Goal) -> Calibration:
@@ -42,7 +45,11 @@ def _with_threshold(
     sensitivity = goal.sensitivities[condition]
     # The rank at which a new positive is flagged as often as asked, on average.
     threshold = np.quantile(log_odds[positive], 1 - sensitivity, method="weibull")
+    # A mark or a change of contrast can carry a faint opacity across the threshold, so the nearer misses get a doubt.
+    half_the_misses = np.quantile(log_odds[positive], (1 - sensitivity) / 2, method="weibull")
+    margin = min(slope * (threshold - half_the_misses), _MOST_MARGIN) if condition == OPACITY else 0
     calibration = Calibration(
+        margin=margin,
         slope=slope,
         intercept=intercept,
         prevalence=float(positive.mean()),
