@@ -28,6 +28,8 @@ class FeatureDistance(Stored):
 
 class AnomalyHead(Stored):
     distance: FeatureDistance | None  # None if no model gives features
+    # For the doubt about an unfamiliar film, in an opacity model's features. Without it, `distance` serves for that.
+    familiarity: FeatureDistance | None = None
     # Of the summed scores and the log distance, so that films of the known classes have mean 0 and deviation 1.
     weights: Numbers
     offset: float

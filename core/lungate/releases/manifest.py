@@ -77,7 +77,7 @@ class Release(Stored):
             raise ValueError("the findings are those of another ensemble")
         if anomaly := self.heads.anomaly:
             with_features = range(len(with_role(self.models, Role.FEATURES)))
-            if anomaly.distance and anomaly.distance.member not in with_features:
+            if any(each and each.member not in with_features for each in (anomaly.distance, anomaly.familiarity)):
                 raise ValueError("the feature distance is for another ensemble")
             if not with_role(self.models, Role.ANOMALY_SCORE):
                 raise ValueError("the anomaly score is for another ensemble")

@@ -54,7 +54,12 @@ def fit_anomaly(
     # Features that learned the target are no test of novelty, so the anomaly models then score alone.
     weights = np.array([1, 1 if distance and blind else 0]) / (parts.std(0) + 1e-9)
     weights /= (parts @ weights).std() + 1e-9
-    return AnomalyHead(distance=distance, weights=weights, offset=-float((parts @ weights).mean()))
+    # A model of opacity has learned to look past marks, so in its features a marked film is still a familiar one.
+    of_opacity = [index for index, model in enumerate(with_features) if Role.EXTENT in model.roles]
+    familiarity = _fit_distance(of_opacity[0], known, validation) if of_opacity else None
+    return AnomalyHead(
+        distance=distance, familiarity=familiarity, weights=weights, offset=-float((parts @ weights).mean())
+    )
 
 
 def _fit_distance(member: int, known: Sequence[Case], validation: Sequence[Case]) -> FeatureDistance | None:

@@ -30,12 +30,12 @@ def shapes(stages: nn.Module, size: int) -> list[torch.Size]:
     return found
 
 
-def middle_features(stages: list[Tensor]) -> Tensor:
-    """The third stage's mean, in which a film can be compared with the training films.
+def middle_features(stages: list[Tensor], stage: int = 3) -> Tensor:
+    """One stage's mean, in which a film can be compared with the training films.
 
-    Later stages keep little but the known classes, so nothing looks new in them. Earlier ones tell of the scanner.
+    The last stages keep little but the known classes, so nothing looks new in them. The first ones tell of the scanner.
     """
-    return stages[:3][-1].mean((2, 3))
+    return stages[:stage][-1].mean((2, 3))
 
 
 def as_in_dcgan(network: nn.Module) -> None:

@@ -29,7 +29,8 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     }
     if release.reference.anomaly_in_range is not None:
         fields["anomaly_percentile"] = float(np.interp(score, release.reference.anomaly_in_range, np.arange(101)))
-    if head.distance and distances.min() > head.distance.limit:
+    familiarity = head.familiarity or head.distance
+    if familiarity and class_distances(familiarity, tensors).min() > familiarity.limit:
         return Answer(fields, [notice(NoticeCode.UNLIKE_TRAINING_FILMS)])
     return Answer(fields)
 

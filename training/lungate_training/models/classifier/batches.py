@@ -82,6 +82,9 @@ class ClassifierSampler(Sampler):
         copy = int(rng.integers(self.copies[pick]))
         pixels, mask = self._augment(rng, pixels, mask, copy)
         if self.config.marks:
+            if mask is not None and rng.random() < self.config.marks:
+                tilt = augment.affine(len(pixels), rng.uniform(-25, 25), rng.uniform(0.85, 1.02, 2))
+                pixels, mask = augment.warp(pixels, tilt, None), augment.warp(mask, tilt)
             pixels = marks.deface(rng, pixels, self.config.marks)
         image = normalise(self.input, pixels, mask)
         return {"image": image, "label": label, "prior": self.priors[pick], "weight": self.class_weights[label]}

@@ -16,6 +16,7 @@ class ClassifierConfig(ModelConfig):
     backbone: Backbone
     reads: Reads = "lungs"
     size: int = Field(CROP, ge=32)
+    feature_stage: PositiveInt = 3  # which gives the features for the anomaly score
     dense: tuple[PositiveInt, ...] = ()  # the widths of new hidden layers in the head
     keep_dense: bool = False  # or those of the backbone, which must be AlexNet or a VGG
     dropout: float = Field(0.1, ge=0, lt=1)
@@ -30,7 +31,7 @@ class ClassifierConfig(ModelConfig):
     haze: float = Field(0.25, ge=0, lt=1)
     augmentation: Literal["scanner", "flips", "24-fold", "none"] = "scanner"  # "24-fold" is for lookalikes alone
     retone: float = 1.5  # how far "scanner" varies the look of a film
-    marks: float = Field(0, ge=0, le=1)  # the chance of each of the changes in data/marks.py
+    marks: float = Field(0, ge=0, le=1)  # the chance of a steep tilt, and of each change in data/marks.py
 
     @property
     def input(self) -> Input:

@@ -37,7 +37,7 @@ class Classifier(Model):
         """The logits are the activation map's mean, so the map is exactly what was weighed."""
         stages = self.backbone(image)
         activation = functional.conv2d(self.head(stages[-1]), self.to_classes)
-        return activation.mean((2, 3)), activation, middle_features(stages)
+        return activation.mean((2, 3)), activation, middle_features(stages, self.config.feature_stage)
 
     def learned(self, image: Tensor) -> Tensor:
         """The logits of what it learns, in the order of `model.learns`."""

@@ -27,7 +27,7 @@ def _starter() -> Iterator[Recipe]:
     yield Recipe(
         name="classifier",
         about="The starter's MobileNetV4, less its last stage. It sees no COVID film, and serves the anomaly score.",
-        model=ClassifierConfig(backbone=small, size=128, blind_to_lookalikes=True, marks=0.1),
+        model=ClassifierConfig(backbone=small, size=128, feature_stage=4, blind_to_lookalikes=True, marks=0.15),
         steps=900,
         learning_rate=7e-4,
         weight_decay=0.05,

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from lungate.results.extent import FULL_LUNG
 from lungate_training.models.base import Model
-from lungate_training.models.blocks import conv, middle_features, shapes
+from lungate_training.models.blocks import conv, shapes
 from lungate_training.models.heads import LinearHead
 from lungate_training.models.opacity.config import OpacityConfig
 
@@ -43,11 +43,12 @@ class Opacity(Model):
         fine, coarse = stages[-2:]
         joined = torch.cat([self.fine(fine), functional.interpolate(self.coarse(coarse), scale_factor=2.0)], 1)
         extent = FULL_LUNG / 2 + _mean_of_each_half(self.extent(joined).float())
-        evidence = self.finding(coarse).float()
+        hidden = self.finding[0](coarse)
+        evidence = self.finding[1](hidden).float()
         # The mean sees faint, widespread disease, and the soft peak sees one small patch.
         peak = evidence.logsumexp((2, 3)) - math.log(evidence.shape[2] * evidence.shape[3])
         finding = evidence.mean((2, 3)) + peak + _from_extent(extent)
-        outputs = finding, _CLEAR_LOGIT + self.map(joined).float(), extent, middle_features(stages)
+        outputs = finding, _CLEAR_LOGIT + self.map(joined).float(), extent, hidden.mean((2, 3))
         if not self.gives_cause:
             return outputs
         return *outputs, functional.pad(self.cause(coarse).float().mean((2, 3)), (0, 1))
