@@ -16,6 +16,7 @@ from lungate.imaging.image import SIZE, GreyImage
 from lungate.pipeline.gate import Pose
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.networks import Tensor
+from lungate.pipeline.opacity import opaque_region
 from lungate.pipeline.overlays import draw
 from lungate.pipeline.scoring import score
 from lungate.releases.calibration import Calibration
@@ -214,6 +215,33 @@ def test_the_mask_of_the_opacity_lies_as_the_film_was_sent():
 
     assert mask(0)[270:380, 80:200].all() and not mask(0)[:, 256:].any()
     assert np.array_equal(mask(1), np.rot90(mask(0)))
+
+
+@pytest.mark.parametrize(("log_odds", "decision"), [(0.1, "present"), (-0.1, "indeterminate"), (-0.9, "absent")])
+@pytest.mark.parametrize("prevalence", [0.1, 0.6])
+def test_an_opacity_just_under_the_threshold_is_too_close_to_call(log_odds, decision, prevalence):
+    calibration = PLAIN.model_copy(update={"margin": 0.8}).at_prevalence(prevalence)
+    release = RELEASE.model_copy(update={"heads": Heads(classes=COVID, findings={OPACITY: calibration})})
+    found = [
+        replace(each, values=np.array([log_odds])) if each.role == "finding_logits" else each
+        for each in tensors([1, 0])
+    ]
+    assert score(release, found).findings[OPACITY].decision == decision
+
+
+def test_a_lung_in_which_the_map_shows_nothing_is_clear_if_the_other_is_not():
+    nothing = np.full((1, 8, 8), -4, np.float32)
+    right_only = np.where(np.arange(8) < 3, 3, nothing).astype(np.float32)
+    extent = score(RELEASE, tensors([2, 0.9], heat=right_only)).extent
+    assert (extent.right, extent.left, extent.total) == (2, 0, 2)
+    assert score(RELEASE, tensors([2, 0.9], heat=nothing)).extent.total == 2.9
+
+
+def test_a_tilted_lung_that_crosses_the_middle_is_not_counted_as_the_other():
+    turn = cv2.getRotationMatrix2D((128, 128), 20, 0.9)
+    lungs = replace(LUNGS, mask=cv2.warpAffine(MASK, turn, MASK.shape))
+    right = cv2.warpAffine(MASK * (np.arange(SIZE) < 128), turn, MASK.shape) > 0.5
+    assert np.array_equal(opaque_region(lungs, tensors([4, 0], lungs=lungs), 4, 0).mask, right)
 
 
 def test_lungs_that_are_cut_off_leave_an_opacity_firm_and_no_all_clear():

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from lungate.arrays import Array
@@ -11,6 +12,9 @@ from lungate.pipeline.heat_maps import opacity_map
 from lungate.pipeline.lungs import CROP, Lungs
 from lungate.pipeline.networks import Tensor
 from lungate.results.extent import FULL_LUNG, LEVELS, SIDES
+
+_FAINT = 0.03  # on the map, from 0 to 1. Under this, readers seldom score a lung over half a point
+_TIE_BREAK = 0.02
 
 
 @dataclass(frozen=True)
@@ -21,9 +25,23 @@ class Region:
     zones: dict[str, float]
 
 
+def located_extents(lungs: Lungs, tensors: Sequence[Tensor], right: float, left: float) -> tuple[float, float]:
+    """A lung in which the map shows nothing is clear, as long as the other one accounts for the finding."""
+    heat = opacity_map(lungs, tensors)
+    assert heat is not None
+    right_shows, left_shows = (not lung.any() or heat[lung].max() > _FAINT for lung in _each_lung(lungs))
+    if right and right_shows and not left_shows:
+        return right, 0.0
+    if left and left_shows and not right_shows:
+        return 0.0, left
+    return right, left
+
+
 def opaque_region(lungs: Lungs, tensors: Sequence[Tensor], right: float, left: float) -> Region:
     heat = opacity_map(lungs, tensors)
     assert heat is not None
+    # Where the map is level, the whiter lung comes first. Rounding would otherwise choose, and draw a grid.
+    heat = heat + _TIE_BREAK * cv2.blur(lungs.pixels, (15, 15))
     mask, zones = np.zeros((SIZE, SIZE), bool), dict[str, float]()
     for side, lung, extent in zip(SIDES, _each_lung(lungs), (right, left), strict=True):
         share = extent / FULL_LUNG
@@ -40,7 +58,11 @@ def opaque_region(lungs: Lungs, tensors: Sequence[Tensor], right: float, left: f
 
 
 def _each_lung(lungs: Lungs) -> tuple[Array, Array]:
-    """The patient's right and left, parted down the middle of the box around both."""
+    """The patient's right and left. Each lung goes whole to one side, since a tilted one crosses the middle."""
     middle = lungs.crop.to_picture[0] @ [(CROP - 1) / 2, 0, 1]
-    inside, is_right = lungs.mask > 0.5, np.arange(SIZE) < middle
+    inside = lungs.mask > 0.5
+    _, parts, _, centres = cv2.connectedComponentsWithStats(inside.view(np.uint8))
+    is_right = (centres[:, 0] < middle)[parts]
+    if is_right[inside].all() or not is_right[inside].any():  # the lungs touch, so only the middle can part them
+        is_right = np.arange(SIZE) < middle
     return inside & is_right, inside & ~is_right

@@ -7,11 +7,13 @@ import numpy as np
 from lungate.pipeline.heads import Answer
 from lungate.pipeline.heads.findings import decide, finding_logits
 from lungate.pipeline.networks import Tensor, having
-from lungate.pipeline.opacity import opaque_region
+from lungate.pipeline.opacity import located_extents, opaque_region
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
 from lungate.results.extent import FULL_LUNG, OPACITY, ZONES, Extent, Grade, grade_of
+from lungate.results.notices import NoticeCode
 from lungate.results.scores import FindingDecision
+from lungate.results.wording import notice
 
 ROLES = (Role.EXTENT, Role.OPACITY_MAP)
 _LEAST = 0.5  # an extent under this would be a reader's 0
@@ -23,12 +25,18 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
         return Answer()
     right, left = lung_extents(release, tensors)
     if right or left:
-        total, lungs = round(right + left, 1), maps[0].lungs
+        lungs = maps[0].lungs
         assert lungs
+        right, left = located_extents(lungs, tensors, right, left)
+        total = round(right + left, 1)
         extent = Extent(right, left, total, grade_of(total), opaque_region(lungs, tensors, right, left).zones)
     else:
         extent = Extent(0.0, 0.0, 0.0, Grade.NONE, dict.fromkeys(ZONES, 0.0))
-    return Answer({"extent": extent, "opacity_leads": not release.tells_target_apart})
+    fields = {"extent": extent, "opacity_leads": not release.tells_target_apart}
+    calibration = release.calibrations[OPACITY]
+    if calibration.is_borderline(calibration.probability(finding_logits(tensors)[OPACITY])):
+        return Answer(fields, [notice(NoticeCode.BORDERLINE)])
+    return Answer(fields)
 
 
 def lung_extents(release: Release, tensors: Sequence[Tensor]) -> tuple[float, float]:
