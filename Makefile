@@ -9,7 +9,8 @@ NOT_FRONTAL ?= $(error name a folder of pictures that are no frontal chest: NOT_
 RUNS ?= runs
 REPOSITORY ?= $(RUNS)/repository
 UNSEEN ?= hannover,montgomery,shenzhen
-CLASSIFIERS := resnet18 mobilenet
+SCALE ?= --quick
+CLASSIFIERS := opacity classifier
 RANDGANS := randgan-normal randgan-pneumonia
 
 .PHONY: demo test unit lint stubs starter unseen benchmark
@@ -36,16 +37,20 @@ stubs: .venv/.dev
 
 # A finished run is kept and an interrupted one resumes, so both of these can be run again.
 starter: .venv/.dev
-	$(BIN)/lungate train lung-unet --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/lung-unet
-	for recipe in $(CLASSIFIERS) $(RANDGANS); do \
+	$(BIN)/lungate train segmenter $(SCALE) --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/segmenter
+	for recipe in $(CLASSIFIERS); do \
+		$(BIN)/lungate train $$recipe $(SCALE) --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
+	for recipe in $(RANDGANS); do \
 		$(BIN)/lungate train $$recipe --quick --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
-	$(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet $(CLASSIFIERS) $(RANDGANS)) \
-		--data "$(DATA)" --repository $(REPOSITORY) --name starter-1
+	test -d $(REPOSITORY) || $(BIN)/lungate export $(addprefix $(RUNS)/,segmenter $(CLASSIFIERS) $(RANDGANS)) \
+		--data "$(DATA)" --sensitivity 0.92 --repository $(REPOSITORY) --name starter-2
+	for recipe in $(CLASSIFIERS); do \
+		cp $(RUNS)/$$recipe/model.safetensors $(REPOSITORY)/$$recipe.safetensors || exit; done
 
 unseen: .venv/.dev
-	for recipe in $(CLASSIFIERS); do $(BIN)/lungate train $$recipe --data "$(DATA)" \
+	for recipe in $(CLASSIFIERS); do $(BIN)/lungate train $$recipe $(SCALE) --data "$(DATA)" \
 		--set without_sources=$(UNSEEN) --out $(RUNS)/unseen-$$recipe || exit; done
-	test -d $(RUNS)/unseen || $(BIN)/lungate export $(addprefix $(RUNS)/,lung-unet $(CLASSIFIERS:%=unseen-%) $(RANDGANS)) \
+	test -d $(RUNS)/unseen || $(BIN)/lungate export $(addprefix $(RUNS)/,segmenter $(CLASSIFIERS:%=unseen-%) $(RANDGANS)) \
 		--data "$(DATA)" --repository $(RUNS)/unseen --name unseen
 	$(BIN)/lungate evaluate --repository $(RUNS)/unseen --data "$(DATA)" --unseen $(UNSEEN)
 

@@ -1,14 +1,18 @@
 """Contenders A and B: LitServe, pydicom with its plug-ins and Pillow, in front of PyTorch or ONNX Runtime.
 
 They share Lungate's border trimming, cropping and scoring, so that all do the same work and can be held to one answer.
+They run the float form of its graphs.
 """
 
 import io
 import sys
+import tempfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import litserve
 import numpy as np
+import onnx
 import pydicom
 from fastapi import Request as HttpRequest
 from PIL import Image
@@ -21,6 +25,7 @@ from lungate.machine import cores
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.repository import locate
 from lungate.results.film import Request
+from lungate_export.optimise.float_form import float_form
 
 
 class Usual(litserve.LitAPI):
@@ -33,7 +38,12 @@ class Usual(litserve.LitAPI):
 
             torch.set_num_threads(1)  # there is a worker for each core
         repository, release = locate(None, None)
-        sessions = {model.sha256: engine(repository.model_file(model)) for model in release.models}
+        sessions = {}
+        with tempfile.TemporaryDirectory() as folder:
+            for model in release.models:
+                file = Path(folder, f"{model.name}.onnx")
+                onnx.save(float_form(onnx.load(repository.model_file(model))), file)
+                sessions[model.sha256] = engine(file)
         runner = SimpleNamespace(run=lambda calls, _: [sessions[call.sha256](call.image) for call in calls])
         self.pipeline = Pipeline(release, runner)
 

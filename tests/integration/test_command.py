@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -76,8 +77,8 @@ def test_the_table_states_the_limits_and_shows_names_as_text(folder, film):
     (folder / "[red]\x1b[2J.dcm").write_bytes(film)
     (folder / ("1.2.840." * 10)).write_bytes(film)
     table = lungate("screen", ".", cwd=folder).stdout
-    rows = [line for line in table.splitlines() if line.startswith(("suspected", "not suspected"))]
-    assert [row.index("COVID-19") for row in rows] == [table.index("Summary")] * 6
+    rows = [line for line in table.splitlines() if line.startswith(("opacity", "no opacity"))]
+    assert [re.search("Mild|Moderate|Severe|No lung", row).start() for row in rows] == [table.index("Summary")] * 6
     assert "[red]?[2J.dcm" in table
     assert "1 not screened" in table
     assert "cannot tell COVID-19 from other pneumonia" in table

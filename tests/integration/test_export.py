@@ -89,8 +89,12 @@ def test_a_release_knows_the_films_that_it_learned_from(repository, manifest):
 
 def test_a_site_with_class_folders_and_no_masks_trains_behind_the_starters_segmenter(data, tmp_path, pipeline, film):
     for label in ("covid", "normal"):
-        patients = {row["patient"]: row for row in films.rows(data, "all") if row["label"] == label}
-        for number, row in enumerate(list(patients.values())[:40]):
+        patients = {
+            row["patient"]: row
+            for row in films.rows(data, table="full.csv")
+            if row["label"] == label and row["age_group"] != "child"
+        }
+        for number, row in enumerate(list(patients.values())[:70]):
             (folder := tmp_path / "films" / label / f"{label}{number}").mkdir(parents=True)
             (folder / "film").symlink_to(row["path"])
     run = train("resnet18", tmp_path / "films", tmp_path / "run", *TINY["resnet18"], "steps=5")

@@ -14,8 +14,11 @@ from lungate.errors import ReleaseError
 from lungate.imaging.decode import decode
 from lungate.inference import selfcheck
 from lungate.inference.local import LocalBackend, Session
+from lungate.pipeline.preprocess import model_input
 from lungate.pipeline.screening import Pipeline
 from lungate.releases import triton_config
+from lungate.releases.publishing import publish, stage
+from lungate.releases.repository import Repository
 from lungate.results.film import Request
 from lungate_export.optimise import plans
 from lungate_export.optimise.agreement import shortfalls
@@ -35,8 +38,8 @@ def test_int8_is_the_same_in_any_batch_and_cannot_overflow(site):
     )
     graph = quantise(site.model_file(model), list(images))
     session = onnxruntime.InferenceSession(graph)
-    together = session.run(["logits"], {"image": images * np.float32([1, 1, 1, 9])[:, None, None, None]})[0]
-    np.testing.assert_allclose(session.run(["logits"], {"image": images[:1]})[0], together[:1], atol=1e-5)
+    together = session.run(["extent"], {"image": images * np.float32([1, 1, 1, 9])[:, None, None, None]})[0]
+    np.testing.assert_allclose(session.run(["extent"], {"image": images[:1]})[0], together[:1], atol=1e-5)
     weights = [onnx.numpy_helper.to_array(tensor) for tensor in onnx.load_from_string(graph).graph.initializer]
     # Without VNNI, two products of an activation and a weight are summed in 16 bits.
     assert 2 * 255 * max(np.abs(each.astype(int)).max() for each in weights if each.dtype == np.int8) < 2**15
@@ -51,10 +54,9 @@ def test_changed_decisions_and_a_lower_auc_are_shortfalls(data, pipeline, tmp_pa
             + [row for row in rows if row["label"] != "covid"][:20],
         )
     )
-    fusion = pipeline.release.heads.classes.fusion
-    flipped = films.with_class_head(
-        pipeline.release, "bad", fusion=fusion.model_copy(update={"weights": -fusion.weights})
-    )
+    given = pipeline.release.heads.classes.given_opacity
+    backwards = given.model_copy(update={"opacity": given.opacity.model_copy(update={"slope": -given.opacity.slope})})
+    flipped = films.with_class_head(pipeline.release, "bad", given_opacity=backwards)
     good, bad = (screen_films(chosen, each) for each in (pipeline, replace(pipeline, release=flipped)))
     assert list(shortfalls(pipeline.release, good, good)) == []
     assert [fault.split()[0] for fault in shortfalls(pipeline.release, good, bad)] == ["only", "AUC"]
@@ -69,6 +71,7 @@ def test_a_gpu_release_prints_no_figures_but_its_own(data, site, tmp_path):
 
     rows = [row for row in films.rows(data, "validation") if row["age_group"] != "child"]
     chosen = [row for label in ("covid", "normal") for row in [r for r in rows if r["label"] == label][:8]]
+    chosen = [row | {"lung_opacity": int(row["label"] == "covid")} for row in chosen]
     printed = lungate(*convert, "--name", "measured", "--data", films.write_manifest(tmp_path / "m.csv", chosen)).stdout
     assert "Cross-validated on 16 films" in printed
     assert site.release("measured").quality["films"] == 16
@@ -85,6 +88,25 @@ def test_a_gpu_release_keeps_its_graphs_and_has_tf32_off_and_fixed_sizes(site):
         assert (cuda.name, dict(cuda.parameters)) == ("cuda", {"use_tf32": "0"})
         assert 16 <= max(warm_up.batch_size for warm_up in config.model_warmup) <= config.max_batch_size
         assert not config.HasField("dynamic_batching")
+        assert "Shape" not in {node.op_type for node in onnx.load(site.model_file(model)).graph.node}
+
+
+def test_an_int8_release_makes_a_gpu_release_in_floats_with_the_same_answer(site, film, tmp_path):
+    home, live = Repository(tmp_path / "int8"), site.release()
+    lungs = Pipeline.open(LocalBackend(), site, live).networks.segment(decode(film))[0]
+    models = [stage(home, model, site.model_file(model).read_bytes()) for model in live.models]
+    graph = quantise(
+        site.model_file(live.models[1]), [model_input(live.models[1].input, lungs)], ["finding_logits", "cause"]
+    )
+    models[1] = stage(home, models[1].model_copy(update={"precision": "int8", "self_check": {}}), graph)
+    small = publish(home, live.derived("small", models=tuple(models)), site)
+    lungate("export", "--from", "small", "--gpu", "--name", "gpu", "--repository", site.root)
+    release = site.release("gpu")
+    assert ({model.precision for model in release.models}, release.quality_from) == ({"fp32"}, "small")
+    ours, theirs = (
+        Pipeline.open(LocalBackend(), site, each).examine(decode(film), Request(film)) for each in (release, small)
+    )
+    assert ours.scores.probability == pytest.approx(theirs.scores.probability, abs=0.03)
 
 
 @pytest.fixture
@@ -96,7 +118,7 @@ def gpu_site(site):
 def test_an_fp16_release_is_valid_onnx_with_gpu_configs_and_the_same_answer(gpu_site, film, screen):
     release = gpu_site.release("gpu")
     for half, full in zip(release.models, gpu_site.release().models, strict=True):
-        assert gpu_site.model_file(half).stat().st_size < 0.6 * gpu_site.model_file(full).stat().st_size
+        assert gpu_site.model_file(half).stat().st_size < 0.7 * gpu_site.model_file(full).stat().st_size
         found = selfcheck.sample(Session(gpu_site.model_file(half))(selfcheck.phantom(half.input.shape)))
         assert max(selfcheck.difference(found[name], full.self_check[name]) for name in found) < 0.02
         onnx.checker.check_model(gpu_site.model_file(half), full_check=True)

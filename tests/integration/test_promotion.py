@@ -8,10 +8,11 @@ import pytest
 
 from lungate.errors import ReleaseError
 from lungate.releases import promotion, pruning, publishing
+from lungate.releases.guards import objections
 from lungate.releases.publishing import publish
 from lungate.releases.repository import Repository
 from tests.kit import films
-from tests.kit.processes import Process, lungate
+from tests.kit.processes import ROOT, Process, lungate
 
 
 def copy(site, name, **changes):
@@ -73,13 +74,13 @@ def test_a_sites_prevalence_stays_unless_another_is_asked_for(site, labelled):
 
 
 def test_a_format_1_release_that_lost_its_sites_prevalence_is_refused(site):
-    manifest = json.loads(site.manifest_file(site.release().name).read_text())
+    manifest = json.loads((ROOT / "tests/stored/release-1.release.json").read_text())
     assert manifest["format"] == 1
     lost = manifest | {"name": "lost", "site_fitted": ["calibration", "prevalence", "reference"]}
     site.manifest_file("lost").write_text(json.dumps(lost))
     lungate("calibrate", "--repository", site.root, "--name", "rare", "--prevalence", 0.01)
     promotion.promote(site, "rare")
-    assert refused_as_live_and_as_canary(site, "lost", "prevalence of 0.01 would be lost")
+    assert "prevalence of 0.01 would be lost" in " ".join(objections(site.release(), site.release("lost")))
 
 
 def test_a_rollback_during_a_promotions_checks_acts_at_once_and_stops_the_promotion(site):

@@ -111,7 +111,7 @@ def test_a_missing_member_stops_the_start(site):
 
 def test_a_config_that_disagrees_with_its_graph_is_not_published(site, tmp_path):
     config = site.root / site.release().models[1].name / "config.pbtxt"
-    config.write_text(config.read_text().replace("dims: [4]", "dims: [5]"))
+    config.write_text(config.read_text().replace("dims: [2]", "dims: [5]"))
     with pytest.raises(ReleaseError, match="disagrees with the graph"):
         publish(site, site.release(), Repository(tmp_path / "elsewhere"))
     assert not (tmp_path / "elsewhere").exists()

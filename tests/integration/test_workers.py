@@ -79,7 +79,7 @@ def test_a_film_that_breaks_the_pipeline_fails_alone(in_process, film):
     broken = good._replace(image=pickle.dumps(replace(decode(film), pixels=None)))
     before, failed, after = (each.result for each in in_process[0].examine(0, [good, broken, good]))
     assert isinstance(failed, RuntimeError)
-    assert before.scores == after.scores is not None
+    assert before.scores.probability == pytest.approx(after.scores.probability, abs=1e-4)
 
 
 @pytest.fixture

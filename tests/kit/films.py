@@ -12,9 +12,9 @@ from lungate.releases.repository import Repository
 from lungate_training.data.films import split_of
 
 
-def rows(data, split="test"):
+def rows(data, split="test", table="manifest.csv"):
     """Of the manifest, with whole paths, in an order that mixes the sources."""
-    with (data / "cxr/manifest.csv").open() as file:
+    with (data / "cxr" / table).open() as file:
         found = [row for row in csv.DictReader(file) if row["patient"] and split in (split_of(row["patient"]), "all")]
     for row in found:
         row["path"], row["mask"] = (row[name] and str(data / "cxr" / row[name]) for name in ("path", "mask"))
@@ -34,15 +34,13 @@ def write_manifest(path, chosen):
 
 
 def add_release(site, name, scratch, *, nudge=0.5):
-    """The live release with other weights in its first classifier, as a new version of that model."""
+    """The live release with other weights in its model of opacity, as a new version of that model."""
     live, home = site.release(), Repository(scratch / name)
     first = live.models[1]
     graph = onnx.load(site.model_file(first))
-    bias = next(tensor for tensor in graph.graph.initializer if tensor.name == "head.bias")
-    values = onnx.numpy_helper.to_array(bias).copy()
-    values[live.heads.classes.target_index] += nudge
-    values[live.heads.classes.names.index("pneumonia")] += nudge
-    bias.CopyFrom(onnx.numpy_helper.from_array(values, bias.name))
+    for bias in graph.graph.initializer:
+        if bias.name in ("finding.1.bias", "cause.1.bias"):
+            bias.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(bias) + nudge, bias.name))
 
     def copy(model):
         if model is first:

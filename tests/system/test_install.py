@@ -53,5 +53,5 @@ def test_from_a_git_url(installed, film, tmp_path):
 
 def test_the_starter_is_small_and_names_no_path():
     files = [file for file in starter().rglob("*") if file.is_file()]
-    assert sum(file.stat().st_size for file in files) < 60e6
+    assert sum(file.stat().st_size for file in files) < 40e6
     assert not [file for file in files if b"site-packages" in file.read_bytes()]

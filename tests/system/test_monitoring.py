@@ -35,7 +35,7 @@ def ask(port, expression):
 
 
 def noisy(pixels):
-    return (pixels + np.random.default_rng(0).normal(0, 14, pixels.shape)).clip(0, 255).astype(np.uint8)
+    return (pixels + np.random.default_rng(0).normal(0, 30, pixels.shape)).clip(0, 255).astype(np.uint8)
 
 
 def test_promtool_tests_every_alert_both_ways_and_the_docs_cover_it():
@@ -52,7 +52,7 @@ def test_promtool_tests_every_alert_both_ways_and_the_docs_cover_it():
 def test_drift_fires_on_shifted_films_only_and_every_panel_has_data(data, site, tmp_path):
     """The shipped rules, with no wait before an alert fires."""
     (tmp_path / "rules.yml").write_text(re.sub(r"for: \w+", "for: 0s", RULES.read_text()))
-    rows, port = films.rows(data), free_port()
+    rows, port = films.rows(data, table="full.csv"), free_port()
     films.add_release(site, "trial", tmp_path)
 
     query = partial(ask, port)

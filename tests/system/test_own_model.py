@@ -14,6 +14,8 @@ from sklearn.linear_model import RidgeClassifier
 
 from lungate import PictureKind, Request, Screener
 from lungate.client import Client
+from lungate.releases.publishing import publish
+from lungate.releases.repository import Repository
 from tests.kit import films, forms, graphs
 from tests.kit.processes import Service, lungate, run, until
 
@@ -90,7 +92,8 @@ def test_a_timm_classifier_alone_and_joined(data, site, start_triton, tmp_path):
     own = dict(zip(("negative", "covid"), model(own_input(pixels)[None])[0].tolist(), strict=True))
     served = as_canary_on_triton(start_triton, site, "mine", forms.png(pixels))
     assert (served.release, served.scores.members[0].logits) == ("mine", pytest.approx(own, abs=1e-3))
-    assert served.pictures.keys() == {"mask", "residual", "overlay"}
+    assert served.pictures.keys() == set(PictureKind)
+    assert served.extent  # which the starter gave, and so must not be lost
     lungate("release", "promote", "mine", "--repository", site.root)
     with Screener(site.root) as screener:
         assert screener.screen(pixels).scores.members[0].logits == pytest.approx(own, abs=1e-3)
@@ -99,7 +102,7 @@ def test_a_timm_classifier_alone_and_joined(data, site, start_triton, tmp_path):
     lungate(*export, "--name", "joined", "--join")
     with Screener(site.root, "joined") as screener:
         joined = screener.screen(pixels, pictures=["activation"])
-    assert [member.name for member in joined.scores.members] == ["resnet18", "mobilenet", "mine"]
+    assert [member.name for member in joined.scores.members] == ["opacity", "classifier", "mine"]
     assert joined.scores.members[-1].logits == pytest.approx(own, abs=1e-3)
     assert (set(joined.scores.probabilities), set(joined.pictures)) == (
         {"covid", "normal", "other", "pneumonia"},
@@ -138,7 +141,7 @@ def test_fourteen_findings_alone_and_joined(data, site, start_triton, film, scre
     assert served.scores.probability == pytest.approx(screen(film).scores.probability, abs=1e-3)
     with Screener(site.root, "joined") as screener:
         here = screener.screen(film)
-    assert list(served.findings) == sorted(names)
+    assert list(served.findings) == sorted([*names, "lung_opacity"])
     for name, finding in served.findings.items():
         assert (finding.probability, finding.decision) == (
             pytest.approx(here.findings[name].probability, abs=1e-3),
@@ -151,9 +154,13 @@ def test_a_segmenter_and_one_model_are_enough(data, film, tmp_path):
     rows = in_three_splits([row for row in films.rows(data) if row["source"] == "nih_rsna"][:90])
     model = graphs.save(tmp_path / "m.onnx", graphs.linear(), 'classes = ["negative", "pneumonia"]\nreads = "lungs"')
     options = ["--data", films.write_manifest(tmp_path / "films.csv", rows), "--repository", tmp_path / "site"]
-    lungate("export", model, *options, "--name", "least", "--target-class", "Pneumonia")
-    with Screener(tmp_path / "site") as screener:
+    lungate("export", model, *options, "--name", "ours", "--target-class", "Pneumonia")
+    ours = Repository(tmp_path / "site")
+    segmenter, opacity, own = ours.release().models
+    assert (segmenter.name, opacity.name, own.name) == ("segmenter", "opacity", "m")
+    heads = ours.release().heads.model_copy(update={"findings": {}})
+    publish(ours, ours.release().derived("least", models=(segmenter, own), heads=heads), ours)
+    with Screener(ours.root, "least") as screener:
         result = screener.screen(film, pictures=PictureKind)
-    assert [model.name for model in screener.release.models] == ["lung_unet", "m"]
     assert (result.scores.target, result.scores.anomaly_score) == ("pneumonia", None)
     assert result.pictures.keys() == {"mask", "overlay"}

@@ -20,11 +20,12 @@ class Attribute(StrEnum):
 
 Attributes = Mapping[str, float]  # log-odds by name. It is empty for a segmenter that never learned them
 
+_THRESHOLDS = {Attribute.CUT_OFF: -2}  # a false alarm costs only a doubt, and a miss gives a false all-clear
 _NOTICES = {Attribute.GLARE: NoticeCode.GLARE, Attribute.CUT_OFF: NoticeCode.LUNGS_CUT_OFF}
 
 
 def shows(attributes: Attributes, attribute: Attribute) -> bool:
-    return attributes.get(attribute, 0) > 0
+    return attribute in attributes and attributes[attribute] > _THRESHOLDS.get(attribute, 0)
 
 
 def check_one_whole_chest(attributes: Attributes) -> None:

@@ -20,7 +20,7 @@ from lungate.releases.upgrades import upgrade
 
 SUFFIX = ".release.json"
 PACKAGED = Path(__file__).resolve().parents[1] / "model_repository"
-# The segmenters of earlier starters. The present one learned from their lungs, so it may take their place.
+# The segmenters of earlier starters. The present one learned from their lungs, so each may stand for the other.
 _EARLIER_SEGMENTERS = {"98016f2cabd9b84c4ce5cd8abd5619deefe7289410edb42217a08b867ca016d9"}
 S = TypeVar("S", bound=Stored)
 
@@ -100,7 +100,7 @@ def same_segmenter(checksum: str, other: str) -> bool:
     """Whether a model that learned from one's lungs may be given the other's."""
     if checksum == other:
         return True
-    return checksum in _EARLIER_SEGMENTERS and other == locate(None, None)[1].segmenter.sha256
+    return {checksum, other} <= {*_EARLIER_SEGMENTERS, locate(None, None)[1].segmenter.sha256}
 
 
 def _read(file: Path, newest_format: int, parse: Callable[[Any], S]) -> S:
