@@ -16,7 +16,7 @@ from lungate.imaging.image import SIZE, GreyImage
 from lungate.pipeline.gate import Pose
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.networks import Tensor
-from lungate.pipeline.opacity import opaque_region
+from lungate.pipeline.opacity import lung_map, opaque_region
 from lungate.pipeline.overlays import draw
 from lungate.pipeline.scoring import score
 from lungate.releases.calibration import Calibration
@@ -241,7 +241,7 @@ def test_a_tilted_lung_that_crosses_the_middle_is_not_counted_as_the_other():
     turn = cv2.getRotationMatrix2D((128, 128), 20, 0.9)
     lungs = replace(LUNGS, mask=cv2.warpAffine(MASK, turn, MASK.shape))
     right = cv2.warpAffine(MASK * (np.arange(SIZE) < 128), turn, MASK.shape) > 0.5
-    assert np.array_equal(opaque_region(lungs, tensors([4, 0], lungs=lungs), 4, 0).mask, right)
+    assert np.array_equal(opaque_region(lung_map(lungs, tensors([4, 0], lungs=lungs)), 4, 0).mask, right)
 
 
 def test_lungs_that_are_cut_off_leave_an_opacity_firm_and_no_all_clear():

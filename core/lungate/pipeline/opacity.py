@@ -25,11 +25,24 @@ class Region:
     zones: dict[str, float]
 
 
-def located_extents(lungs: Lungs, tensors: Sequence[Tensor], right: float, left: float) -> tuple[float, float]:
-    """A lung in which the map shows nothing is clear, as long as the other one accounts for the finding."""
+@dataclass(frozen=True)
+class LungMap:
+    """The opacity map, with the two lungs that it lies over."""
+
+    heat: Array
+    sides: tuple[Array, Array]  # the masks of the right lung and the left
+    pixels: Array
+
+
+def lung_map(lungs: Lungs, tensors: Sequence[Tensor]) -> LungMap:
     heat = opacity_map(lungs, tensors)
     assert heat is not None
-    right_shows, left_shows = (not lung.any() or heat[lung].max() > _FAINT for lung in _each_lung(lungs))
+    return LungMap(heat, _each_lung(lungs), lungs.pixels)
+
+
+def located_extents(found: LungMap, right: float, left: float) -> tuple[float, float]:
+    """A lung in which the map shows nothing is clear, as long as the other one accounts for the finding."""
+    right_shows, left_shows = (not lung.any() or found.heat[lung].max() > _FAINT for lung in found.sides)
     if right and right_shows and not left_shows:
         return right, 0.0
     if left and left_shows and not right_shows:
@@ -37,13 +50,11 @@ def located_extents(lungs: Lungs, tensors: Sequence[Tensor], right: float, left:
     return right, left
 
 
-def opaque_region(lungs: Lungs, tensors: Sequence[Tensor], right: float, left: float) -> Region:
-    heat = opacity_map(lungs, tensors)
-    assert heat is not None
+def opaque_region(found: LungMap, right: float, left: float) -> Region:
     # Where the map is level, the whiter lung comes first. Rounding would otherwise choose, and draw a grid.
-    heat = heat + _TIE_BREAK * cv2.blur(lungs.pixels, (15, 15))
+    heat = found.heat + _TIE_BREAK * cv2.blur(found.pixels, (15, 15))
     mask, zones = np.zeros((SIZE, SIZE), bool), dict[str, float]()
-    for side, lung, extent in zip(SIDES, _each_lung(lungs), (right, left), strict=True):
+    for side, lung, extent in zip(SIDES, found.sides, (right, left), strict=True):
         share = extent / FULL_LUNG
         if lung.sum() < len(LEVELS):  # the segmenter found no lung here, so no zone can be told from another
             zones |= {f"{side}_{level}": share for level in LEVELS}

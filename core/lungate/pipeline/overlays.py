@@ -12,7 +12,7 @@ from lungate.pipeline.gate import Pose
 from lungate.pipeline.heat_maps import activation_map, opacity_map, residual_map
 from lungate.pipeline.lungs import Lungs
 from lungate.pipeline.networks import Tensor
-from lungate.pipeline.opacity import opaque_region
+from lungate.pipeline.opacity import lung_map, opaque_region
 from lungate.pipeline.outline import outline
 from lungate.releases.manifest import Release
 from lungate.results.film import PictureKind
@@ -81,7 +81,7 @@ def _firm_opacity(lungs: Lungs, tensors: Sequence[Tensor], scores: Scores) -> Ar
     """An outline reads as a statement, so a film in doubt gets none."""
     if scores.doubts or scores.extent is None:
         return np.zeros_like(lungs.mask)
-    return opaque_region(lungs, tensors, scores.extent.right, scores.extent.left).mask
+    return opaque_region(lung_map(lungs, tensors), scores.extent.right, scores.extent.left).mask
 
 
 def _overlay(film: Array, mask: Array, heat: Array | None) -> bytes:

@@ -7,7 +7,7 @@ import numpy as np
 from lungate.pipeline.heads import Answer
 from lungate.pipeline.heads.findings import decide, finding_logits
 from lungate.pipeline.networks import Tensor, having
-from lungate.pipeline.opacity import located_extents, opaque_region
+from lungate.pipeline.opacity import located_extents, lung_map, opaque_region
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
 from lungate.results.extent import FULL_LUNG, OPACITY, ZONES, Extent, Grade, grade_of
@@ -25,11 +25,11 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
         return Answer()
     right, left = lung_extents(release, tensors)
     if right or left:
-        lungs = maps[0].lungs
-        assert lungs
-        right, left = located_extents(lungs, tensors, right, left)
+        assert maps[0].lungs
+        found = lung_map(maps[0].lungs, tensors)
+        right, left = located_extents(found, right, left)
         total = round(right + left, 1)
-        extent = Extent(right, left, total, grade_of(total), opaque_region(lungs, tensors, right, left).zones)
+        extent = Extent(right, left, total, grade_of(total), opaque_region(found, right, left).zones)
     else:
         extent = Extent(0.0, 0.0, 0.0, Grade.NONE, dict.fromkeys(ZONES, 0.0))
     fields = {"extent": extent, "opacity_leads": not release.tells_target_apart}
