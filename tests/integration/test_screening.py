@@ -68,6 +68,14 @@ def test_pictures_cover_the_whole_film_in_its_proportions(screen):
     assert 0.2 < np.mean(picture(plain.pictures[PictureKind.MASK]) > 0) < 0.6
 
 
+@pytest.mark.parametrize("turns", [0, 1])
+def test_the_preview_is_the_overlay_with_nothing_drawn(screen, turns):
+    pictures = screen(forms.dicom(np.rot90(forms.sample(), turns)), pictures=("overlay", "preview")).pictures
+    overlay, preview = picture(pictures["overlay"]), picture(pictures["preview"])
+    assert preview.shape == forms.sample().shape
+    assert 0.85 < np.mean(np.atleast_3d(overlay)[..., 0] == preview) < 1
+
+
 def test_a_child_is_indeterminate(screen):
     child = forms.dicom(forms.sample(), PatientAge="007Y")
     assert screen(child).scores.decision is Decision.INDETERMINATE

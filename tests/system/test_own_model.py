@@ -163,4 +163,4 @@ def test_a_segmenter_and_one_model_are_enough(data, film, tmp_path):
     with Screener(ours.root, "least") as screener:
         result = screener.screen(film, pictures=PictureKind)
     assert (result.scores.target, result.scores.anomaly_score) == ("pneumonia", None)
-    assert result.pictures.keys() == {"mask", "overlay"}
+    assert result.pictures.keys() == {"mask", "overlay", "preview"}

@@ -36,6 +36,7 @@ _CALLS_AT_ONCE = 8  # to a gateway
 )
 @click.option("--activations", type=FOLDER, help="Write each class activation map or opacity map here.")
 @click.option("--opacity-masks", type=FOLDER, help="Write each mask of the outlined opacity here.")
+@click.option("--previews", type=FOLDER, help="Write each film as its overlay shows it, with nothing drawn, here.")
 @click.option("--residuals", type=FOLDER, help="Write each RANDGAN residual map here.")
 @click.option(
     "--age", type=click.FloatRange(0, 150), help="The patient's age in years, for files that do not state it."

@@ -45,14 +45,11 @@ def draw(
         pictures[PictureKind.ACTIVATION] = png(heat)
     if PictureKind.RESIDUAL in kinds and (residual := residual_map(lungs, tensors)) is not None:
         pictures[PictureKind.RESIDUAL] = png(whole(residual))
+    if PictureKind.PREVIEW in kinds:
+        film = lungs.pose.placement.undo(_film(lungs)) if scores.extent else _film(lungs)
+        pictures[PictureKind.PREVIEW] = png(cv2.convertScaleAbs(film))
     if PictureKind.OVERLAY in kinds:
-        film = (
-            255 * over_whole(image, Pose(), image.pixels, image.view_shape())
-            if image.preview is None
-            else image.preview
-        )
-        if lungs.pose.inverted:
-            film = 255 - film
+        film = _film(lungs)
         if scores.extent:
             layers = film, whole(lungs.mask) > 0.5, whole(_firm_opacity(lungs, tensors, scores)) > 0.5
             film, mask, opacity = (lungs.pose.placement.undo(layer) for layer in layers)
@@ -75,6 +72,13 @@ def png(levels: Array) -> bytes:
     if levels.dtype != np.uint8:
         levels = cv2.convertScaleAbs(np.clip(levels, 0, 1).astype(np.float32), alpha=255)
     return cv2.imencode(".png", levels)[1].tobytes()
+
+
+def _film(lungs: Lungs) -> Array:
+    """From 0 to 255, as it was sent, but never a negative."""
+    image = lungs.image
+    film = 255 * over_whole(image, Pose(), image.pixels, image.view_shape()) if image.preview is None else image.preview
+    return 255 - film if lungs.pose.inverted else film
 
 
 def _firm_opacity(lungs: Lungs, tensors: Sequence[Tensor], scores: Scores) -> Array:

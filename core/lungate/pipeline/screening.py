@@ -83,4 +83,7 @@ def decode_options(request: Request, sizes: Sequence[tuple[int, int]]) -> dict[s
     if request.age is not None and not 0 <= request.age <= 150:
         raise Refusal(Reason.BAD_REQUEST, "the age must be from 0 to 150 years")
     check_bytes(len(request.image))
-    return {"sizes": sizes, "preview": PictureKind.OVERLAY in request.pictures}
+    return {
+        "sizes": sizes,
+        "preview": PictureKind.OVERLAY in request.pictures or PictureKind.PREVIEW in request.pictures,
+    }

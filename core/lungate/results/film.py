@@ -18,6 +18,7 @@ class PictureKind(StrEnum):
     RESIDUAL = "residual"
     OVERLAY = "overlay"
     OPACITY_MASK = "opacity_mask"
+    PREVIEW = "preview"
 
 
 @dataclass(frozen=True)

@@ -236,6 +236,8 @@ class _PictureKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_PictureKi
     """
     PICTURE_KIND_OPACITY_MASK: _PictureKind.ValueType  # 5
     """White where the overlay outlines opacity, over the film as it was sent. It comes only with `extent`."""
+    PICTURE_KIND_PREVIEW: _PictureKind.ValueType  # 6
+    """The film as the overlay shows it, with nothing drawn on it."""
 
 class PictureKind(_PictureKind, metaclass=_PictureKindEnumTypeWrapper): ...
 
@@ -252,6 +254,8 @@ and has the opacity outlined in place of the map.
 """
 PICTURE_KIND_OPACITY_MASK: PictureKind.ValueType  # 5
 """White where the overlay outlines opacity, over the film as it was sent. It comes only with `extent`."""
+PICTURE_KIND_PREVIEW: PictureKind.ValueType  # 6
+"""The film as the overlay shows it, with nothing drawn on it."""
 Global___PictureKind: _TypeAlias = PictureKind  # noqa: Y015
 
 class _Reason:
