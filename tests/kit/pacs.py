@@ -14,10 +14,10 @@ from pydicom import uid
 from pynetdicom import AE, evt
 
 from lungate import Result, StudyResult
+from lungate_gateway.header import read_header
 from lungate_gateway.pacs.documents.document import Document
 from lungate_gateway.pacs.documents.source import source_of
 from lungate_gateway.pacs.documents.uids import SOP_CLASSES, new_uid
-from lungate_gateway.pacs.header import read_header
 from tests.kit import forms
 from tests.kit.needs import needs_program
 from tests.kit.processes import Service, free_port, lungate, run

@@ -13,12 +13,12 @@ from pydicom.sr.codedict import codes
 from lungate.pipeline.studies import choose_film
 from lungate.results.change import Change, Direction
 from lungate.results.film import PictureKind
+from lungate_gateway.header import read_header
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.outline import has_outline, make_outline
 from lungate_gateway.pacs.documents.picture import make_picture
 from lungate_gateway.pacs.documents.rejection import make_rejection
 from lungate_gateway.pacs.documents.report import make_report
-from lungate_gateway.pacs.header import read_header
 from tests.kit import forms
 from tests.kit.needs import needs_program
 from tests.kit.pacs import JAPANESE, check_object, document_for, items, read, summary

@@ -8,13 +8,13 @@ from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.tag import Tag
 
+from lungate_gateway.header import read_header
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.message import make_message
 from lungate_gateway.pacs.documents.outline import make_outline
 from lungate_gateway.pacs.documents.picture import make_picture
 from lungate_gateway.pacs.documents.rejection import make_rejection
 from lungate_gateway.pacs.documents.report import make_report
-from lungate_gateway.pacs.header import read_header
 from tests.kit import forms
 from tests.kit.pacs import document_for, read
 from tests.kit.results import drawn, with_opacity

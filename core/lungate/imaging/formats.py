@@ -43,12 +43,16 @@ _OTHER_FORMATS = {
 }
 
 
+def is_dicom(data: bytes | memoryview) -> bool:
+    return bool(re.match(_DICOM, data, re.DOTALL))
+
+
 def read_frame(data: bytes | memoryview, enough: int) -> Frame:
     """A codec may skip detail as long as `enough` pixels are left along each side."""
     if not data:
         raise Refusal(Reason.UNSUPPORTED_FORMAT, "the file is empty")
     head = data[:512]
-    if re.match(_DICOM, head, re.DOTALL):
+    if is_dicom(head):
         return read_dicom(data, enough)
     for signature, read in _READERS.items():
         if re.match(signature, head, re.DOTALL):

@@ -16,6 +16,7 @@ from pydicom import config
 from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
 from lungate_gateway.database import Database
+from lungate_gateway.header import read_header
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.observability.metrics import watch_certificates
 from lungate_gateway.observability.probes import serve_probes
@@ -23,7 +24,6 @@ from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.delivery import DeliveryWorker, Sender
 from lungate_gateway.pacs.destinations import Destination, Kind
 from lungate_gateway.pacs.drops import DropLog
-from lungate_gateway.pacs.header import read_header
 from lungate_gateway.pacs.identity import arrival_of
 from lungate_gateway.pacs.intake import Intake
 from lungate_gateway.pacs.loop import keep_working

@@ -7,8 +7,8 @@ from pydicom import Dataset
 
 from lungate.imaging.acquisition import read_acquisition
 from lungate.imaging.tags import code, read_tags
+from lungate_gateway.header import text
 from lungate_gateway.pacs.drops import Origin
-from lungate_gateway.pacs.header import text
 from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.queue.arrival import Arrival, Pixels
 

@@ -16,11 +16,11 @@ from lungate.imaging.acquisition import read_acquisition
 from lungate.imaging.geometry import resize
 from lungate.imaging.pool import Decoders
 from lungate.results.reasons import Outcome, Reason, Refusal
+from lungate_gateway.header import is_older, read_header, text
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.documents.source import without_pixels
 from lungate_gateway.pacs.documents.uids import is_ours
 from lungate_gateway.pacs.drops import DropLog, DropReason, Origin
-from lungate_gateway.pacs.header import is_older, read_header, text
 from lungate_gateway.pacs.identity import arrival_of, origin_of
 from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.metrics import Metrics, Receipt

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from pydicom import Dataset
 
+from lungate_gateway.header import is_older, read_header
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.uids import SOP_CLASSES, instance_uid, is_ours
 from lungate_gateway.pacs.drops import DropLog
-from lungate_gateway.pacs.header import is_older, read_header
 from lungate_gateway.pacs.queue.schema import DeliveryState, FilmState
 from lungate_gateway.pacs.queue.studies import Record, Step, Studies, Study
 from lungate_gateway.pacs.routing import Route, Router

@@ -13,7 +13,7 @@ from lungate.pipeline.studies import choose_film
 from lungate.results.film import PictureKind, Result
 from lungate.results.reasons import Reason
 from lungate.results.study import StudyResult
-from lungate_gateway.pacs.header import read_header, time_taken
+from lungate_gateway.header import read_header, time_taken
 from lungate_gateway.pacs.identity import person_of
 from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.queue.studies import Film, Record, Studies, Study

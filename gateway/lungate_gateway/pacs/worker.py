@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from lungate.limits import MAX_STUDY_FILMS
 from lungate.results.change import Change, NotCompared
+from lungate_gateway.header import text, time_taken
 from lungate_gateway.observability.logs import fields
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.source import filing_of, source_of
 from lungate_gateway.pacs.documents.uids import new_uid
 from lungate_gateway.pacs.drops import DropLog, DropReason, Origin
-from lungate_gateway.pacs.header import text, time_taken
 from lungate_gateway.pacs.identity import origin_of, person_of
 from lungate_gateway.pacs.keys import Key
 from lungate_gateway.pacs.loop import cause_of

@@ -8,7 +8,7 @@ from pydicom import Dataset
 from lungate.results import study_wording, wording
 from lungate.results.film import Result
 from lungate.results.study import StudyResult
-from lungate_gateway.pacs.header import text
+from lungate_gateway.header import text
 
 RESEARCH = "RESEARCH ONLY, NOT FOR DIAGNOSIS"
 

@@ -10,12 +10,12 @@ from pydicom.sr.coding import Code
 from lungate.results.extent import Grade
 from lungate.results.scores import Decision, Scores
 from lungate.results.wording import DISCLAIMER
+from lungate_gateway.header import text
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents import observations
 from lungate_gateway.pacs.documents.document import RESEARCH, Document
 from lungate_gateway.pacs.documents.observations import Observation, firm_extent
 from lungate_gateway.pacs.documents.uids import derived_uid
-from lungate_gateway.pacs.header import text
 
 Field = str | Sequence[str]  # a text, or its components
 

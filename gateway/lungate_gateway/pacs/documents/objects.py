@@ -6,11 +6,11 @@ from typing import Any
 
 from pydicom import Dataset, uid
 
+from lungate_gateway.header import text
 from lungate_gateway.pacs.destinations import DICOM_KINDS, Kind
 from lungate_gateway.pacs.documents.document import Document
 from lungate_gateway.pacs.documents.source import CONTEXT, IDENTITY, REFERENCE, UTF8, unchecked
 from lungate_gateway.pacs.documents.uids import SOP_CLASSES, instance_uid, series_uid
-from lungate_gateway.pacs.header import text
 
 LONG_STRING = 64  # characters
 _FIRST_SERIES = 9001

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from highdicom import ko
 from pydicom.sr.codedict import codes
 
+from lungate_gateway.header import text
 from lungate_gateway.pacs.destinations import Kind
 from lungate_gateway.pacs.documents.document import Document
 from lungate_gateway.pacs.documents.objects import encode, reference_to, series
-from lungate_gateway.pacs.header import text
 
 
 def make_rejection(document: Document, objects: Sequence[tuple[str, Kind]]) -> bytes:

@@ -8,8 +8,8 @@ from pydicom import DataElement, Dataset, config
 from pydicom.datadict import dictionary_VR
 
 from lungate.imaging.tags import code
+from lungate_gateway.header import parse_date, text
 from lungate_gateway.pacs.documents.uids import derived_uid
-from lungate_gateway.pacs.header import parse_date, text
 
 # Results must carry these exactly, valid or not, or a PACS would file them elsewhere.
 IDENTITY = ("PatientID", "PatientName", "IssuerOfPatientID", "StudyInstanceUID", "AccessionNumber")
