@@ -10,6 +10,7 @@ from lungate.pipeline.networks import Networks
 from lungate.pipeline.preprocess import model_input
 from lungate.releases.manifest import Release
 from lungate.releases.model import ModelFile, Role
+from lungate.releases.provenance import code_version
 from lungate.releases.publishing import stage
 from lungate.releases.repository import Repository
 from lungate_export.ensemble import Ensemble
@@ -90,6 +91,7 @@ def fit_release(name: str, ensemble: Ensemble, networks: Networks, films: Sequen
     draft = Draft(name, tuple(networks.models), anomaly, ensemble.base if unchanged else None, unchanged)
     refit = [condition for condition in goal.conditions if condition not in unchanged]
     release = assemble(draft, validation, goal, refit, least=_LEAST_PATIENTS)
+    release = release.model_copy(update={"code_version": code_version()})
     if joined and keeps_base:  # it only gained findings, so all that a site had fitted still holds
         return release.model_copy(update={"reference": joined.reference, "site_fitted": joined.site_fitted})
     if release.fingerprints is None:

@@ -137,12 +137,15 @@ def _target(models: Sequence[ModelFile], asked: str | None, joined: str | None) 
 
 def _check_crops(new: Sequence[NewModel], base: Release) -> None:
     segmenters = [model for model in new if Role.LUNG_MASKS in model.entry.roles]
-    checksum = segmenters[0].checksum if segmenters else base.segmenter.sha256
+    segmenter = segmenters[0].entry if segmenters else base.segmenter
+    checksums = [segmenter.sha256]
+    if segmenter.provenance:  # a run may have learned behind the graph, or behind the checkpoint that it came from
+        checksums.append(segmenter.provenance.source_checksum)
     for model in new:
         if (
             model.entry.input.crops
             and model.segmenter_checksum
-            and not same_segmenter(model.segmenter_checksum, checksum)
+            and not any(same_segmenter(model.segmenter_checksum, checksum) for checksum in checksums)
         ):
             ours = segmenters[0].path if segmenters else f"that of {base.name}"
             raise LungateError(f"{model.path} learned from another segmenter's lungs than {ours}")

@@ -3,9 +3,13 @@
 import csv
 import json
 import shutil
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
+import timm
 import torch
 
 from lungate import PictureKind, Request, Screener
@@ -13,11 +17,12 @@ from lungate.client import Client
 from lungate.errors import ReleaseError
 from lungate.imaging.decode import decode
 from lungate.pipeline.preprocess import normalise
+from lungate.releases.provenance import code_version
 from lungate.releases.repository import Repository
 from lungate_export.onnx.from_pytorch import check_parity
 from lungate_training.engine import checkpoint
 from tests.kit import films, forms, phantoms
-from tests.kit.processes import Service, lungate
+from tests.kit.processes import ROOT, Service, lungate
 
 CLASSES = ("mpox", "normal", "pneumonia")  # a disease that the code has never heard of
 SMALL = ["model.backbone.name=test_resnet", "model.backbone.weights=random", "model.size=64", "batch_size=16"]
@@ -84,7 +89,35 @@ def test_a_release_knows_the_films_that_it_learned_from(repository, manifest):
     )
     assert found["all"] == tested["all"]
     assert found["left_out"]["trained_on"] + found["films"] == 120
-    assert "mpox0" not in repository.manifest_file("tiny").read_text()  # a patient's id
+
+
+def test_a_release_says_how_each_model_was_trained(repository, runs):
+    release = repository.release()
+    assert release.code_version == code_version()
+    for model, run in zip(release.models, runs.values(), strict=True):
+        record, training = checkpoint.read_record(run), model.provenance.training
+        assert model.provenance.source_checksum == checkpoint.checksum_of(run)
+        assert training.recipe | {"seed": training.seed} == record.recipe.model_dump(mode="json")
+        assert (training.data_digest, training.code_versions) == (record.data_digest, (code_version(),))
+    segmenter, classifier, _ = (model.provenance for model in release.models)
+    assert classifier.training.segmenter_checksum == segmenter.source_checksum
+
+
+def test_a_release_holds_no_patient_and_no_path(join, runs, manifest, tmp_path):
+    safetensors.torch.save_file(
+        timm.create_model("test_resnet").state_dict(), weights := tmp_path / "secret.safetensors"
+    )
+    settings = [*TINY["resnet18"], f"model.backbone.weights={weights}", "seed=7"]
+    site = join(train("resnet18", manifest, runs["resnet18"].with_name("pretrained"), *settings))
+    *borrowed, new = site.release().models
+    assert (new.provenance.training.seed, new.provenance.training.recipe["model"]["backbone"]["weights"]) == (
+        7,
+        "a local file",
+    )
+    assert [model.provenance for model in borrowed] == [model.provenance for model in site.release("tiny").models]
+    private = ["mpox0.png", '"mpox0', "secret", str(tmp_path.parent), str(ROOT), sys.prefix]
+    for file in filter(Path.is_file, site.root.rglob("*")):
+        assert [text for text in private if text.encode() in file.read_bytes()] == [], file
 
 
 def test_a_site_with_class_folders_and_no_masks_trains_behind_the_starters_segmenter(data, tmp_path, pipeline, film):

@@ -10,6 +10,7 @@ import torch
 from click.testing import CliRunner
 
 from lungate.errors import LungateError
+from lungate.releases.provenance import code_version
 from lungate_training.commands import train
 from lungate_training.engine import checkpoint
 from tests.kit import phantoms
@@ -63,6 +64,8 @@ def test_a_finished_run_gives_the_outputs_that_it_gave_stays_finished_and_is_a_s
     outputs = model((40 * torch.linspace(-1, 1, 32 * 32)).sin().reshape(1, 1, 32, 32))
     assert [output.abs().sum().item() for output in outputs] == pytest.approx(sums, rel=1e-4)
     assert (record.format, record.fingerprints) == (2, None)
+    training = record.for_release()
+    assert (training.recipe["name"], training.code_versions) == (COMMANDS[name].split()[0], ("",))
 
     before = checkpoint.checksum_of(folder)
     run(COMMANDS[name], manifest, folder)
@@ -78,7 +81,9 @@ def test_a_finished_run_gives_the_outputs_that_it_gave_stays_finished_and_is_a_s
 def test_an_interrupted_run_goes_on_from_its_saved_weights(name, manifest, tmp_path, caplog):
     caplog.set_level("INFO", "lungate_training")
     saved = safetensors.torch.load_file((folder := copy_of(name, tmp_path)) / "step-10/model.safetensors")
-    assert run(COMMANDS[name], manifest, folder).fingerprints
+    record = run(COMMANDS[name], manifest, folder)
+    assert record.fingerprints
+    assert record.code_versions == ("", code_version())
     assert "at step 10" in caplog.text
     for key, weight in checkpoint.load(folder)[0].named_parameters():
         torch.testing.assert_close(weight, saved["model." + key.replace("discriminators", "judges")], atol=0.01, rtol=0)

@@ -9,6 +9,7 @@ from lungate.releases.anomaly import AnomalyHead
 from lungate.releases.calibration import Calibration
 from lungate.releases.fusion import ClassHead
 from lungate.releases.model import ModelFile, Role, with_role
+from lungate.releases.provenance import code_version
 from lungate.releases.reference import Reference
 from lungate.releases.stored import Fingerprints, Name, Stored
 from lungate.results.extent import OPACITY
@@ -38,6 +39,7 @@ class Release(Stored):
     format: Literal[2] = 2
     name: Name
     created: datetime = Field(default_factory=now)
+    code_version: str = ""  # of the Lungate that made it, if that was recorded
     based_on: str = ""  # the release that this one was made from
     site_fitted: tuple[SiteFitted, ...] = ()
     limits: tuple[str, ...] = ()
@@ -129,6 +131,7 @@ class Release(Stored):
             "name": name,
             "based_on": self.name,
             "created": now(),
+            "code_version": code_version(),
             "site_fitted": tuple(sorted({*self.site_fitted, *site_fitted})),
         }
         return self.model_copy(update=changes | lineage)

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from lungate.imaging.image import SIZE
 from lungate.inference.backend import Precision
+from lungate.releases.provenance import Provenance
 from lungate.releases.stored import FilmCounts, Fingerprints, Name, Numbers, Stored
 from lungate.results.extent import OPACITY
 
@@ -81,6 +82,7 @@ class ModelFile(Stored):
     outputs: dict[str, Output]  # by tensor name
     films: FilmCounts  # that it learned from
     fingerprints: Fingerprints | None  # of those films, or None if they were not recorded
+    provenance: Provenance | None = None  # None if it was not recorded
     self_check: dict[str, Numbers] = Field(default_factory=dict)  # a sample of each output for a synthetic input
 
     @model_validator(mode="after")

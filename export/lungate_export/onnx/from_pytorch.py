@@ -15,6 +15,7 @@ from lungate.inference import selfcheck
 from lungate.inference.backend import INPUT
 from lungate.inference.local import Session
 from lungate.releases.model import ModelFile
+from lungate.releases.provenance import Provenance
 from lungate_export.onnx.new_model import NewModel
 from lungate_export.onnx.wrapping import remove_notes
 from lungate_training.engine import checkpoint
@@ -36,6 +37,7 @@ def read_run(run: Path) -> NewModel:
         outputs=record.outputs,
         films=record.films,
         fingerprints=record.fingerprints,
+        provenance=Provenance(source_checksum=checkpoint.checksum_of(run), training=record.for_release()),
     )
     model = checkpoint.load(run)[0]
     return NewModel(
@@ -43,7 +45,6 @@ def read_run(run: Path) -> NewModel:
         entry=entry,
         make_graph=lambda: to_onnx(model, entry.input.shape, list(entry.outputs)).SerializeToString(),
         check_graph=lambda file, images: check_parity(entry.name, model, file, images),
-        checksum=checkpoint.checksum_of(run),
         segmenter_checksum=record.segmenter_checksum,
         without_sources=record.recipe.without_sources,
         lookalikes=record.lookalikes,

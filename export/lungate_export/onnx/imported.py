@@ -9,8 +9,10 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from lungate.errors import LungateError
+from lungate.files import checksum
 from lungate.inference.backend import INPUT
 from lungate.releases.model import Input, ModelFile, Output, Role
+from lungate.releases.provenance import Provenance
 from lungate_export.onnx import signature
 from lungate_export.onnx.description import Description, read_description
 from lungate_export.onnx.new_model import NewModel
@@ -35,7 +37,16 @@ def read_onnx(file: Path) -> NewModel:
     if description.activation_map:
         outputs[ACTIVATION] = Output(role=Role.ACTIVATION_MAP, labels=description.labels)
     name = re.sub(r"[^A-Za-z0-9]+", "_", file.stem).strip("_")[:56] or "model"
-    entry = ModelFile(name=name, version=1, sha256="", input=described, outputs=outputs, films={}, fingerprints=())
+    entry = ModelFile(
+        name=name,
+        version=1,
+        sha256="",
+        input=described,
+        outputs=outputs,
+        films={},
+        fingerprints=(),
+        provenance=Provenance(source_checksum=checksum(file)),
+    )
     shape = " x ".join(map(str, described.shape))
     log.info(
         "%s reads the %s as %s, with mean %s and std %s", name, described.reads, shape, described.mean, described.std

@@ -14,7 +14,6 @@ class NewModel:
     entry: ModelFile  # its checksum and self-check are filled in when it is staged
     make_graph: Callable[[], bytes]
     check_graph: Callable[[Path, Array], None] | None = None  # given the staged file and a batch of real inputs
-    checksum: str = ""  # of a checkpoint
     segmenter_checksum: str = ""  # of the segmenter whose crops it learned from
     without_sources: tuple[str, ...] = ()
     lookalikes: Mapping[str, str] = field(default_factory=dict)

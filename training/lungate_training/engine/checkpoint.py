@@ -10,6 +10,7 @@ from pydantic import ValidationError, field_validator, model_validator
 from lungate.errors import LungateError, explain
 from lungate.files import checksum, write_atomically
 from lungate.releases.model import Output
+from lungate.releases.provenance import Training
 from lungate.releases.stored import Fingerprints
 from lungate_training.engine.upgrades import upgrade_record, upgrade_weights
 from lungate_training.models.base import Model
@@ -30,6 +31,7 @@ class Record(Config):
     init_checksum: str = ""  # of the checkpoint that it started from, whose films count among its own
     teacher_checksums: tuple[str, ...] = ()  # likewise
     processes: int = 1
+    code_versions: tuple[str, ...] = ("",)  # each that trained it, in order. One that was not recorded is ""
     # Every film that had a part in the weights, also through the checkpoints above. None where that is unknown.
     fingerprints: Fingerprints | None
 
@@ -56,6 +58,28 @@ class Record(Config):
     def lookalikes(self) -> dict[str, str]:
         """Each class that is a kind of another, with that other."""
         return self.recipe.model.lookalikes_among(self.classes)
+
+    def for_release(self) -> Training:
+        return Training(
+            recipe=_without_paths(self.recipe.model_dump(mode="json", exclude={"seed"})),
+            seed=self.recipe.seed,
+            data_digest=self.data_digest,
+            code_versions=self.code_versions,
+            processes=self.processes,
+            segmenter_checksum=self.segmenter_checksum,
+            init_checksum=self.init_checksum,
+            teacher_checksums=self.teacher_checksums,
+        )
+
+
+def _without_paths(recipe: dict[str, Any]) -> dict[str, Any]:
+    """Only a backbone can name a file: for its weights, or as one of timm's `local-dir:` names."""
+    if backbone := recipe["model"].get("backbone"):
+        if backbone["weights"] not in ("imagenet", "random"):
+            backbone["weights"] = "a local file"
+        if backbone["name"].lower().startswith("local-dir:"):
+            backbone["name"] = "a local folder"
+    return recipe
 
 
 def file_of(run: Path) -> Path:

@@ -11,6 +11,8 @@ from accelerate import Accelerator
 from torch.optim import Optimizer
 
 from lungate.errors import LungateError
+from lungate.files import write_atomically
+from lungate.releases.provenance import code_version
 from lungate.releases.repository import same_segmenter
 from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import count, digest
@@ -53,6 +55,7 @@ def describe(
         init_checksum=checkpoint.checksum_of(init),
         teacher_checksums=tuple(map(checkpoint.checksum_of, teachers)),
         processes=processes,
+        code_versions=(code_version(),),
         fingerprints=fingerprints,
     )
 
@@ -82,17 +85,23 @@ def claim(run: Path, record: Record) -> None:
     if not has_begun(run):
         run.mkdir(parents=True, exist_ok=True)
         (run / stopping.FILE).unlink(missing_ok=True)
-        (run / _PLAN).write_text(record.model_dump_json(indent=2))
+        write_atomically(run / _PLAN, record.model_dump_json(indent=2).encode())
         return
-    earlier = (
-        checkpoint.read_record(run) if is_finished(run) else Record.model_validate_json((run / _PLAN).read_bytes())
-    )
+    earlier = checkpoint.read_record(run) if is_finished(run) else _read_plan(run)
     if same_segmenter(earlier.segmenter_checksum, record.segmenter_checksum):
         earlier = earlier.replace(segmenter_checksum=record.segmenter_checksum)
-    # Format 1 has no fingerprints, and they follow from the rest.
-    ours, theirs = (each.model_dump(exclude={"fingerprints"}) for each in (record, earlier))
+    # Format 1 has no fingerprints, and they follow from the rest. An upgrade of Lungate must not end a run.
+    ours, theirs = (each.model_dump(exclude={"fingerprints", "code_versions"}) for each in (record, earlier))
     if differing := [name for name in ours if ours[name] != theirs[name]]:
         raise LungateError(f"{run} holds a run that differs in {', '.join(differing)}: choose another --out")
+    if not is_finished(run) and earlier.code_versions[-1] != code_version():
+        plan = json.loads((run / _PLAN).read_bytes())  # it keeps its format, which `duplicate_rule` reads
+        plan["code_versions"] = [*earlier.code_versions, code_version()]
+        write_atomically(run / _PLAN, json.dumps(plan, indent=2).encode())
+
+
+def _read_plan(run: Path) -> Record:
+    return Record.model_validate_json((run / _PLAN).read_bytes())
 
 
 def report_films(run: Path, parts: Sequence[TrainingSet]) -> None:
@@ -128,7 +137,7 @@ def load_state(accelerator: Accelerator, optimiser: Optimizer, run: Path, step: 
 
 
 def finish(run: Path, model: Model, record: Record) -> None:
-    checkpoint.save(run, model, record)
+    checkpoint.save(run, model, record.replace(code_versions=_read_plan(run).code_versions))
     (run / stopping.FILE).unlink(missing_ok=True)
     for state in run.glob("step-*"):
         shutil.rmtree(state)
