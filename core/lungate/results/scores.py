@@ -70,6 +70,12 @@ class Scores:
         absent = any(finding.decision is FindingDecision.ABSENT for finding in self.findings.values())
         return absent or self.decision is Decision.NOT_SUSPECTED
 
+    @property
+    def flags_anything(self) -> bool:
+        """Whether any of its decisions says that something is there."""
+        present = any(finding.decision is FindingDecision.PRESENT for finding in self.findings.values())
+        return present or self.decision is Decision.SUSPECTED
+
     def in_doubt(self, doubts: tuple[str, ...]) -> Self:
         """The same probabilities, with no firm decision."""
         findings = {

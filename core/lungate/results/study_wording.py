@@ -6,7 +6,6 @@ from lungate.results.change import Change, Direction, NotCompared
 from lungate.results.choice import Choice, Omission
 from lungate.results.extent import FULL_LUNG, Extent
 from lungate.results.film import Result
-from lungate.results.scores import Decision, FindingDecision
 from lungate.results.wording import headline
 
 CORRECTED = "This result replaces an earlier one for this study."
@@ -15,6 +14,7 @@ WITHDRAWN = (
     "or study."
 )
 WITHDRAWN_TITLE = "Withdrawn: disregard the earlier Lungate result"
+PREVIOUS_DELETED = "The case that this one was compared with has since been deleted."
 CHOICES = {
     Choice.ONLY_FILM: "it is the only film that could be screened",
     Choice.ORIGINAL: "it is the original, and the others are derived copies",
@@ -82,8 +82,7 @@ def _titles(result: Result) -> list[str]:
     if scores.extent.total:
         grade, lungs = scores.extent.grade.capitalize(), _affected_lungs(scores.extent)
         return [first_sentence, f"{grade} opacity in {lungs}", f"{grade} opacity"]
-    is_flagged = any(finding.decision is FindingDecision.PRESENT for finding in scores.findings.values())
-    if is_flagged or scores.decision is Decision.SUSPECTED:
+    if scores.flags_anything:
         return ["No lung opacity, but flagged"]
     return [first_sentence]
 

@@ -9,6 +9,11 @@ from lungate.results.reasons import Outcome, Reason
 from lungate.results.scores import Decision, FindingDecision, Scores
 
 DISCLAIMER = "Research software, not a medical device. A result is no diagnosis."
+NO_RESULT = "There is no result, which is not the same as a clear one."
+ANOMALY = (
+    "The anomaly percentile ranks how unusual the lungs look among reference films. "
+    "It can neither show a disease nor rule one out."
+)
 
 _NAMED_SHARE = 0.33  # of a zone, from which a summary names it
 _NOTICES = {
@@ -36,6 +41,14 @@ _WITHOUT_AGE: dict[str, str] = {
     NoticeCode.AGE_OUT_OF_RANGE: "the release is not for this patient",
     NoticeCode.LOOKS_LIKE_A_CHILD: "the release may not be for this patient",
     NoticeCode.AGES_DISAGREE: "the ages that are stated for the patient disagree",
+}
+_CHECK_DETAILS = "Check that the file is this patient's, and that the details that you entered are right."
+_REMEDIES: dict[str, str] = {  # they go into e-mails, so none may tell of the patient
+    NoticeCode.AGES_DISAGREE: _CHECK_DETAILS,
+    NoticeCode.AGE_OUT_OF_RANGE: _CHECK_DETAILS,
+    NoticeCode.GLARE: "Screen the film's own file if you can, or else a photograph without glare.",
+    NoticeCode.MIRRORED: "Check the film's side marker.",
+    NoticeCode.LUNGS_CUT_OFF: "Screen a picture that shows both lungs whole, if there is one.",
 }
 
 
@@ -73,6 +86,29 @@ def verdict(scores: Scores) -> str:
     return scores.decision.replace("_", " ")
 
 
+def next_steps(scores: Scores, notices: Sequence[Notice]) -> list[str]:
+    """What to do about a result, a sentence or two for each step. None of them is an all-clear."""
+    if scores.doubts:
+        steps = ["Have a clinician read the film, since this result decides nothing either way."]
+    elif scores.flags_anything:
+        steps = [
+            "Have a clinician read the film promptly, with the patient's history and symptoms.",
+            "Look for the cause with the usual tests, since a film alone cannot confirm one.",
+        ]
+    else:
+        steps = [
+            "Have the film read as usual.",
+            "Go by the patient's symptoms, since this result does not rule out disease.",
+        ]
+    remedies = dict.fromkeys(_REMEDIES[each.code] for each in notices if each.code in _REMEDIES)
+    return [*steps, *remedies]
+
+
+def contradiction(detail: str, in_file: str, entered: str) -> str:
+    """`detail` is the patient's age or sex."""
+    return f"The file gives the patient's {detail} as {in_file}, but {entered} was entered."
+
+
 def summary_without_age(scores: Scores, notices: Sequence[Notice]) -> str:
     """For a place where nothing of the patient may go, such as an e-mail."""
     general = {each.text: _WITHOUT_AGE.get(each.code, each.text) for each in notices}
@@ -102,8 +138,10 @@ def figures(scores: Scores) -> list[str]:
         return []
     lines = finding_figures(scores)
     if scores.target:
-        numbers = f"{scores.probability:.1%} against a threshold of {scores.threshold:.1%}"
-        place = f"where {scores.prevalence:.0%} of patients have it"
+        assert scores.probability is not None and scores.threshold is not None and scores.prevalence is not None
+        numbers = _against(scores.probability, scores.threshold)
+        prevalence = f"{scores.prevalence:.0%}" if scores.prevalence >= 0.01 else _percent(scores.prevalence)
+        place = f"where {prevalence} of patients have it"
         if scores.opacity_leads:
             lines.append(f"Probability of {label(scores.target)} {numbers}, {place}.")
         else:
@@ -121,7 +159,7 @@ def finding_figures(scores: Scores) -> list[str]:
     for name, finding in sorted(
         scores.findings.items(), key=lambda item: item[1].decision is not FindingDecision.PRESENT
     ):
-        numbers = f"{finding.probability:.1%} against a threshold of {finding.threshold:.1%}"
+        numbers = _against(finding.probability, finding.threshold)
         lines.append(sentence(f"{label(name)}: {finding.decision}, at {numbers}"))
         if name == OPACITY and finding.decision is FindingDecision.PRESENT and (extent := scores.extent):
             lungs = f"{extent.right:.1f} in the right lung and {extent.left:.1f} in the left"
@@ -136,6 +174,21 @@ def legend(scores: Scores) -> str:
     if scores.extent.grade is Grade.NONE:
         return "No opacity found"
     return f"Opacity, {scores.extent.total:.1f} of {2 * FULL_LUNG}"
+
+
+def _against(probability: float, threshold: float) -> str:
+    if _percent(probability) != _percent(threshold):
+        return f"{_percent(probability)} against a threshold of {_percent(threshold)}"
+    # Two numbers that look the same would not explain the decision.
+    side = "just reaches" if probability >= threshold else "falls just short of"
+    return f"{_percent(probability)}, which {side} the threshold"
+
+
+def _percent(share: float) -> str:
+    """Never 0% or 100%, which would read as certain."""
+    if share < 0.001:
+        return "under 0.1%"
+    return "over 99.9%" if share > 0.999 else f"{share:.1%}"
 
 
 def _opacity_summary(scores: Scores, extent: Extent) -> Iterator[str]:
