@@ -10,9 +10,9 @@ from lungate.releases.manifest import Release
 from lungate.releases.model import ModelFile, Role, with_role
 from lungate.releases.repository import same_segmenter
 from lungate.results.extent import OPACITY
+from lungate.tables.labels import class_name
 from lungate_export.onnx.imported import read_onnx
 from lungate_export.onnx.new_model import NewModel
-from lungate_training.data.rows import class_name
 
 _USUAL_TARGET = "covid"
 _USUAL_LOOKALIKES = {"covid": "pneumonia"}

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 
 from lungate import imaging
 from lungate.imaging.fingerprints import fingerprint
+from lungate.tables.problems import DataError
 from lungate_training.data.cache import cache_folder
 from lungate_training.data.contrasts import RULED_OUT, contrasting_sources, log_priors
 from lungate_training.data.films import load_films, split_of
 from lungate_training.data.labels import stray_labels
-from lungate_training.data.rows import DataError, findings_in, read_rows
+from lungate_training.data.rows import findings_in, read_rows
 from lungate_training.data.training_set import training_films
 from tests.kit import forms, phantoms
 

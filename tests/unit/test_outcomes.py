@@ -80,8 +80,10 @@ def test_outcomes_reach_the_table_prometheus_and_the_audit(state, tmp_path):
         "StudyInstanceUID,covid\n1.3.1,1\n1.3.2,0\n1.3.3,1\n1.3.4,0\n1.3.5,1\n1.3.5,1\n",
         "patient_id,date,pcr\nP1,2026-03-13,1\nP1,2026-03-10,0\nP2,20260307,0\nP2,2026-03-14,1\nP3,2026/03/10,1\n"
         "P4,2026-03-10 08:30,0\nP5,2026-03-09,1\n",
+        CLEAN.replace("covid", "Result").encode("utf-16"),
+        "Acc No.,Diagnosis\n1001,COVID-19\n1002,Normal\n1003,COVID-19\n1004,pneumonia\n1005,covid\n",
     ],
-    ids=["spreadsheet", "joined", "by UID", "by patient"],
+    ids=["spreadsheet", "joined", "by UID", "by patient", "UTF-16", "classes"],
 )
 def test_every_form_of_a_file_gives_the_same_outcomes(state, text):
     assert take_in(state, text).exit_code == 0
@@ -92,15 +94,14 @@ def test_every_form_of_a_file_gives_the_same_outcomes(state, text):
     ("text", "cause"),
     [
         ("name,covid\nSECRET,1\n", "no line names the columns"),
-        ("accession,result\n1001,1\n", "covid, lung_opacity"),
-        ("accession,covid,pcr\n1001,1,1\n", "two columns give the covid"),
+        ("accession,finding\n1001,1\n", "covid, lung_opacity"),
+        ("accession,covid,pcr\n1001,1,1\n", "two columns give the label"),
         ("accession,covid\n1001,1\n1002,SECRET\n", "line 3: covid must be"),
         ("accession,covid\n1001,1\n1001,0\n", "lines 2 and 3 disagree"),
         ("accession,covid\n1.00123E+11,1\n", "rounded the accession"),
         ("accession,covid\n,1\n", "line 2: it has no accession number"),
         ("patient_id,date,covid\nSECRET,10/03/2026,1\n", "year first"),
         ("accession,covid\nSECRET,1\n", "no line matches"),
-        (CLEAN.encode("utf-16"), "save it as 'CSV UTF-8'"),
     ],
 )
 def test_a_bad_file_changes_nothing_and_its_error_quotes_no_cell(state, text, cause):

@@ -21,7 +21,7 @@ release_option = click.option("--release", help="A release's name, or its manife
 
 def data_option(*, required: bool = True) -> Callable[[F], F]:
     return click.option(
-        "--data", type=EXISTING, required=required, help="A CSV manifest, or a folder of class folders."
+        "--data", type=EXISTING, required=required, help="A spreadsheet of films, or a folder of class folders."
     )
 
 

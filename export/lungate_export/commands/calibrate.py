@@ -5,10 +5,12 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import FOLDER, data_option, release_option
+from lungate.commands.table_options import table_options
 from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.publishing import check_free, publish
 from lungate.releases.repository import Repository, locate
+from lungate.tables.options import TableOptions
 from lungate_export.commands.shared import announce, prevalence_option, sensitivity_option
 from lungate_export.fitting.goal import read_prevalences
 from lungate_export.fitting.site import at_prevalences, calibration_films, goal_of, recalibrate
@@ -20,6 +22,7 @@ from lungate_training.evaluation.measure import load_labelled
 @click.option("--repository", type=FOLDER, required=True, help="Where to write it. A new one starts from the starter.")
 @release_option
 @data_option(required=False)
+@table_options()
 @sensitivity_option
 @prevalence_option
 @click.option("--all-new", is_flag=True, help="No film was trained on. For a release that does not record its films.")
@@ -28,6 +31,7 @@ def command(
     repository: Path,
     release: str | None,
     data: Path | None,
+    reading: TableOptions,
     sensitivity: float | None,
     prevalences: tuple[str, ...],
     all_new: bool,
@@ -43,7 +47,7 @@ def command(
     source, base = locate(repository if target.deployment_file.exists() else None, release)
     asked = read_prevalences(prevalences, goal_of(base).conditions, base.target)
     if data:
-        selection = calibration_films(base, load_labelled(data, base), all_new=all_new)
+        selection = calibration_films(base, load_labelled(data, base, reading=reading), all_new=all_new)
         click.echo(f"Calibrating on {selection.description}. {selection.sentence}")
         pipeline = Pipeline.open(LocalBackend(), source, base)
         new, refitted = recalibrate(pipeline, name, selection.films, sensitivity, asked)

@@ -8,9 +8,11 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, FOLDER, data_option
+from lungate.commands.table_options import table_options
 from lungate.releases.manifest import Release
 from lungate.releases.publishing import check_free, publish
 from lungate.releases.repository import Repository, locate
+from lungate.tables.options import TableOptions
 from lungate_export.building import fit_release, stage_models, usable_films
 from lungate_export.commands.shared import announce, prevalence_option, sensitivity_option
 from lungate_export.ensemble import Ensemble, choose_ensemble, read_model
@@ -18,6 +20,7 @@ from lungate_export.fitting.goal import Goal, choose_prevalences, choose_sensiti
 from lungate_export.fitting.site import moved_to
 from lungate_export.optimise.fp16 import for_gpu
 from lungate_export.optimise.int8 import with_int8
+from lungate_training.data.classes import Classes
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.measure import load_labelled
 
@@ -31,6 +34,7 @@ log = logging.getLogger(__name__)
     "--repository", type=FOLDER, required=True, help="Where to write it. A repository's first release goes live."
 )
 @data_option(required=False)
+@table_options()
 @click.option("--target-class", help="The class to screen for. [default: the joined release's, or else covid]")
 @sensitivity_option
 @prevalence_option
@@ -48,6 +52,7 @@ def command(
     name: str,
     repository: Path,
     data: Path | None,
+    reading: TableOptions,
     target_class: str | None,
     sensitivity: float | None,
     prevalences: tuple[str, ...],
@@ -80,7 +85,8 @@ def command(
             if is_site and not base_name:
                 earlier = target.release()
             goal = _goal(ensemble, earlier, sensitivity, prevalences)
-            films = usable_films(ensemble, load_films(data, findings=ensemble.findings))
+            classes = Classes(tuple(ensemble.classes), ensemble.target)
+            films = usable_films(ensemble, load_films(data, reading, findings=ensemble.findings, classes=classes))
             release = fit_release(name, ensemble, stage_models(ensemble, lender, films, scratch), films, goal)
             release = moved_to(release, goal.prevalences)  # also the conditions that kept their fit
             if prevalences or (earlier and "prevalence" in earlier.site_fitted):
@@ -89,7 +95,7 @@ def command(
                 )
             source, measured = scratch, [each for each in release.calibrations if each not in ensemble.unchanged]
         else:
-            films = load_labelled(data, base) if data else []
+            films = load_labelled(data, base, reading=reading) if data else []
             source, release = lender, base.derived(name)
             measured = list(release.calibrations)
         if int8:

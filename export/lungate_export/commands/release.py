@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from lungate.commands.options import EXISTING, FOLDER, data_option, split_option
+from lungate.commands.table_options import table_options
 from lungate.errors import ReleaseError
 from lungate.imaging.sources import films_in
 from lungate.releases import promotion, pruning
@@ -17,6 +18,7 @@ from lungate.releases.manifest import Release
 from lungate.releases.publishing import check_free, publish
 from lungate.releases.repository import Repository, locate
 from lungate.screener import Screener
+from lungate.tables.options import TableOptions
 from lungate_export.fitting.reference import take_reference
 from lungate_export.optimise import plans
 
@@ -81,9 +83,17 @@ def list_(as_json: bool, repository: Repository) -> None:
 @click.argument("candidate")
 @click.argument("other", required=False)
 @data_option(required=False)
+@table_options()
 @split_option
 @_repository
-def compare(candidate: str, other: str | None, data: Path | None, split: str | None, repository: Repository) -> None:
+def compare(
+    candidate: str,
+    other: str | None,
+    data: Path | None,
+    reading: TableOptions,
+    split: str | None,
+    repository: Repository,
+) -> None:
     """Show how CANDIDATE differs from OTHER or the live release, and with --data, how each does on labelled films."""
     old, new = repository.release(other), repository.release(candidate)
     before, after = _facts(old), _facts(new)
@@ -92,20 +102,23 @@ def compare(candidate: str, other: str | None, data: Path | None, split: str | N
         if before.get(key) != after.get(key):
             click.echo(f"  {key}: {before.get(key) or '-'} -> {after.get(key) or '-'}")
     if data:
-        _compare_on(repository, old, new, data, split)
+        _compare_on(repository, old, new, data, reading, split)
 
 
 @command.command()
 @click.argument("name")
 @data_option(required=False)
+@table_options()
 @split_option
 @_force
 @_repository
-def promote(name: str, data: Path | None, split: str | None, force: bool, repository: Repository) -> None:
+def promote(
+    name: str, data: Path | None, reading: TableOptions, split: str | None, force: bool, repository: Repository
+) -> None:
     """Check a release and make it live. With --data, refuse one that does worse than the live release."""
 
     def compare(live: Release, candidate: Release) -> list[str]:
-        worse = _compare_on(repository, live, candidate, data, split) if data else []
+        worse = _compare_on(repository, live, candidate, data, reading, split) if data else []
         return [f"it is worse in {', '.join(worse)}"] if worse else []
 
     _say(promotion.promote(repository, name, force=force, compare=compare))
@@ -218,14 +231,16 @@ def _decides(facts: dict[str, Any]) -> str:
     return f"{facts['target']}, threshold {facts['threshold']} at prevalence {facts['prevalence']}"
 
 
-def _compare_on(repository: Repository, live: Release, candidate: Release, data: Path, split: str | None) -> list[str]:
+def _compare_on(
+    repository: Repository, live: Release, candidate: Release, data: Path, reading: TableOptions, split: str | None
+) -> list[str]:
     """Print how each does on labelled films, and return the figures in which the candidate is worse."""
     from lungate_training.evaluation import comparison  # these need the audit extra
     from lungate_training.evaluation.bootstrap import show
     from lungate_training.evaluation.measure import load_labelled
     from lungate_training.evaluation.selection import select
 
-    selection = select([live, candidate], load_labelled(data, live, candidate), split)
+    selection = select([live, candidate], load_labelled(data, live, candidate, reading=reading), split)
     click.echo(f"Comparing on {selection.description}. {selection.sentence}")
     worse = []
     for each in comparison.compare(repository, live, candidate, selection.films):

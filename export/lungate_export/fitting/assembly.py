@@ -17,7 +17,7 @@ from lungate_export.fitting.conditions import cross_validate, fit_finding, label
 from lungate_export.fitting.extent_noise import extent_noise
 from lungate_export.fitting.goal import Goal
 from lungate_export.fitting.limits import limits
-from lungate_training.data.films import ADULT_AGE
+from lungate_training.data.row import ADULT_AGE
 from lungate_training.evaluation.cases import Case, Screening
 from lungate_training.evaluation.labels import truth
 

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, PositiveFloat, PositiveInt, StringConstrai
 from lungate.errors import LungateError, explain
 from lungate.releases.model import Reads
 from lungate.releases.stored import Stored
-from lungate_training.data.rows import class_name
+from lungate.tables.labels import class_name
 
 _EXAMPLE = """classes = ["negative", "covid"]     # or findings = [...], for one sigmoid each
 reads = "film"                      # or "lungs"

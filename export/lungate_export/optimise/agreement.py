@@ -7,7 +7,7 @@ import numpy as np
 from lungate.releases.manifest import Release
 from lungate_export.fitting.conditions import cross_validate, labelled, patients_by_side
 from lungate_export.fitting.site import goal_of
-from lungate_training.data.films import ADULT_AGE
+from lungate_training.data.row import ADULT_AGE
 from lungate_training.evaluation.cases import Case, Screening
 from lungate_training.evaluation.figures import dice_figures
 from lungate_training.evaluation.predictions import predictions_of

@@ -6,8 +6,10 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import data_option, release_option, repository_option, split_option
+from lungate.commands.table_options import table_options
 from lungate.files import write_atomically
 from lungate.results.outcomes import read_cases
+from lungate.tables.options import TableOptions
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.live import live_figures
 from lungate_training.evaluation.measure import load_labelled, measure, open_pipeline
@@ -19,6 +21,7 @@ from lungate_training.evaluation.tables import words
 
 @click.command()
 @data_option(required=False)
+@table_options()
 @click.option(
     "--outcomes",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -36,6 +39,7 @@ from lungate_training.evaluation.tables import words
 @click.option("--mistakes", type=click.IntRange(0), default=0, help="Show this many worst misses and false alarms.")
 def command(
     data: Path | None,
+    reading: TableOptions,
     outcomes: Path | None,
     repository: Path | None,
     release: str | None,
@@ -56,7 +60,7 @@ def command(
         return
 
     pipeline = open_pipeline(repository, release)
-    films = load_labelled(data, pipeline.release)
+    films = load_labelled(data, pipeline.release, reading=reading)
     found, screening = measure(pipeline, films, split)
     by_condition = predictions_of(pipeline.release, screening)
     for condition, predictions in by_condition.items():

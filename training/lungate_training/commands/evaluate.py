@@ -9,7 +9,9 @@ from rich.console import Console
 from rich.table import Table
 
 from lungate.commands.options import EXISTING, data_option, release_option, repository_option, split_option
+from lungate.commands.table_options import table_options
 from lungate.results.wording import DISCLAIMER
+from lungate.tables.options import TableOptions
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.measure import gate_figures, load_labelled, measure, open_pipeline
@@ -19,6 +21,7 @@ from lungate_training.evaluation.unseen import HALVES, unseen
 
 @click.command()
 @data_option()
+@table_options()
 @repository_option
 @release_option
 @split_option
@@ -30,6 +33,7 @@ from lungate_training.evaluation.unseen import HALVES, unseen
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
 def command(
     data: Path,
+    reading: TableOptions,
     repository: Path | None,
     release: str | None,
     split: str | None,
@@ -40,7 +44,7 @@ def command(
 ) -> None:
     """Measure a release on labelled films, through the serving pipeline."""
     pipeline = open_pipeline(repository, release)
-    films = load_labelled(data, pipeline.release)
+    films = load_labelled(data, pipeline.release, reading=reading)
     if sources:
         found: Figures = {"release": pipeline.release.name, "split": f"the {half} half"}
         found |= {"unseen": unseen(pipeline, films, sources.split(","), half)}

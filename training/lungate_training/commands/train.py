@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from lungate.commands.options import EXISTING, data_option
+from lungate.commands.table_options import table_options
+from lungate.tables.options import TableOptions
 from lungate_training.engine import runs, trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.selection import (
@@ -35,6 +37,7 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.command()
 @click.argument("name", metavar="RECIPE", type=click.Choice(list(recipes())))
 @data_option(required=False)
+@table_options()
 @click.option(
     "--out", type=click.Path(path_type=Path, file_okay=False), help="The run's folder. [default: runs/RECIPE]"
 )
@@ -55,6 +58,7 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 def command(
     name: str,
     data: Path | None,
+    reading: TableOptions,
     out: Path | None,
     segmenter: Path | None,
     not_frontal: Path | None,
@@ -90,7 +94,7 @@ def command(
     if not accelerator.is_main_process:
         logging.disable(logging.WARNING)
     with accelerator.main_process_first():
-        films = load_for(recipe, data)
+        films = load_for(recipe, data, reading)
         opened = open_segmenter(segmenter or usual_segmenter(recipe, out.parent))
         selected = training_set(recipe, films, opened, runs.duplicate_rule(out))
         recipe = with_findings(recipe, selected)

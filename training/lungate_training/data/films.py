@@ -20,11 +20,16 @@ from lungate.imaging.sources import read_film
 from lungate.machine import cores
 from lungate.progress import track
 from lungate.results.reasons import Outcome, Refusal
+from lungate.tables.ages import age_on
+from lungate.tables.options import AS_IT_COMES, TableOptions
+from lungate.tables.problems import DataError
 from lungate_training.data import cache, decoded
+from lungate_training.data.account import Account
+from lungate_training.data.classes import NO_CLASSES, Classes
 from lungate_training.data.opacity import OpacityLabels
-from lungate_training.data.rows import DataError, Row, printable, read_rows
+from lungate_training.data.row import ADULT_AGE, Row, patient_key
+from lungate_training.data.rows import read_rows
 
-ADULT_AGE = 18
 SYNTHETIC = ".synthetic"  # in a made-up film's name, so that it is never calibrated or tested on
 log = logging.getLogger(__name__)
 
@@ -76,8 +81,7 @@ class Film(Row):
 
 def patient_hash(patient: str) -> float:
     """A patient's fixed place between 0 and 1. It depends on nobody else, so splits stay put as data grows."""
-    name = patient.casefold().lstrip("0") or "0"  # spreadsheets drop leading zeros
-    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) / 2**64
+    return int.from_bytes(hashlib.sha256(patient_key(patient).encode()).digest()[:8]) / 2**64
 
 
 def split_of(patient: str) -> str:
@@ -85,12 +89,23 @@ def split_of(patient: str) -> str:
     return "train" if place < 0.7 else "validation" if place < 0.85 else "test"
 
 
-def load_films(origin: Path, *, findings: Sequence[str] = (), synthetic: bool = False) -> list[Film]:
+def load_films(
+    origin: Path,
+    reading: TableOptions = AS_IT_COMES,
+    *,
+    findings: Sequence[str] = (),
+    classes: Classes = NO_CLASSES,
+    by: Sequence[str] = (),
+    synthetic: bool = False,
+    account: Account | None = None,
+) -> list[Film]:
     """Read a manifest or class folders. Raises one `DataError` that lists every bad row.
 
-    `findings` names further columns to read into `Film.findings`. With any, films need no label.
+    `findings` names further columns to read into `Film.findings`. With any, films need no label. `by` names
+    columns to keep in `Film.columns`. How the data was understood is logged, and kept in `account`.
     """
-    rows, problems = read_rows(origin, findings)
+    account = account or Account()
+    rows, problems = read_rows(origin, findings, reading=reading, classes=classes, by=by, account=account)
     mixed_up = "`lungate synthesise` did not make it" if synthetic else "it is synthetic, and for --synthetic alone"
     problems += [f"{row.where}: {mixed_up}" for row in rows if (SYNTHETIC in row.path.name) != synthetic]
     problems += [f"{row.where}: the file cannot be opened" for row in rows if not row.path.is_file()]
@@ -103,7 +118,8 @@ def load_films(origin: Path, *, findings: Sequence[str] = (), synthetic: bool = 
     films = [replace(film, split="train") for film in films] if synthetic else _split(origin, films, problems)
     if problems or not films:
         in_order = sorted(problems, key=lambda problem: (len(where := problem.split(":")[0]), where))
-        raise DataError(origin, in_order or ["it holds no films"])
+        raise DataError(origin, in_order or ["it holds no films", *account.left_out_sentences()])
+    account.tell(origin, films)
     return films
 
 
@@ -134,15 +150,23 @@ def _decode(rows: Sequence[Row]) -> list[Film]:
 def _identify(film: Film, identity: decoded.Identity) -> Film:
     """Fill in from the DICOM tags what the manifest leaves out."""
     tags = identity.tags
-    age = tags.age if film.age is None else film.age
+    day = tags.acquisition.time.date() if tags.acquisition.time else film.date
+    age = film.age
+    if age is None and film.born and day:
+        age = age_on(day, film.born)
+    if age is None:
+        age = tags.age
+    if age is None and film.born:
+        age = age_on(None, film.born)
     return replace(
         film,
         digest=identity.digest,
         fingerprint=identity.fingerprint,
         patient=film.patient or tags.patient,
-        view=film.view or printable(tags.view),
-        sex=film.sex or printable(tags.sex),
+        view=film.view or tags.view,
+        sex=film.sex or tags.sex,
         age=age,
+        date=day,
         child=film.child or (age is not None and age < ADULT_AGE),
     )
 

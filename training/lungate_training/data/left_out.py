@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungate.files import write_atomically
+from lungate.terminal import printable
 from lungate_training.data.films import Film
-from lungate_training.data.rows import printable
 
 log = logging.getLogger(__name__)
 _NAMED = 5  # films for each reason, in the log

@@ -8,11 +8,14 @@ from pathlib import Path
 from lungate.errors import LungateError
 from lungate.releases.model import Role
 from lungate.results.extent import OPACITY
+from lungate.tables.labels import class_name
+from lungate.tables.options import AS_IT_COMES, TableOptions
+from lungate_training.data.classes import Classes
 from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.inputs import Segmenter
 from lungate_training.data.labels import stray_labels
-from lungate_training.data.rows import class_name, findings_in
+from lungate_training.data.rows import findings_in
 from lungate_training.data.synthetic import load_synthetic
 from lungate_training.data.training_set import TrainingSet, training_split
 from lungate_training.models.findings.config import FindingsConfig
@@ -22,15 +25,16 @@ from lungate_training.models.recipe import Recipe
 log = logging.getLogger(__name__)
 
 
-def load_for(recipe: Recipe, origin: Path) -> list[Film]:
+def load_for(recipe: Recipe, origin: Path, reading: TableOptions = AS_IT_COMES) -> list[Film]:
     """The films, with any findings that the recipe learns."""
     if isinstance(recipe.model, OpacityConfig):
-        return load_films(origin, findings=[OPACITY])
+        return load_films(origin, reading, findings=[OPACITY])
     if not isinstance(recipe.model, FindingsConfig):
-        return load_films(origin)
-    if not (findings := recipe.model.findings or findings_in(origin)):
+        named = tuple(map(class_name, recipe.classes))
+        return load_films(origin, reading, classes=Classes(named, "covid" if "covid" in named else None))
+    if not (findings := recipe.model.findings or findings_in(origin, reading)):
         raise LungateError(f"{origin} has no finding to learn: give a manifest with a column of 1 and 0 for each")
-    return load_films(origin, findings=findings)
+    return load_films(origin, reading, findings=findings)
 
 
 def with_findings(recipe: Recipe, data: TrainingSet) -> Recipe:

@@ -9,6 +9,9 @@ from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.manifest import Release
 from lungate.releases.repository import locate
+from lungate.tables.options import AS_IT_COMES, TableOptions
+from lungate_training.data.account import Account
+from lungate_training.data.classes import Classes
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.opacity import OpacityLabels
 from lungate_training.evaluation.cases import Screening, screen_films
@@ -21,9 +24,18 @@ def open_pipeline(root: Path | None, name: str | None) -> Pipeline:
     return Pipeline.open(LocalBackend(), *locate(root, name))
 
 
-def load_labelled(data: Path, *releases: Release) -> list[Film]:
+def load_labelled(
+    data: Path,
+    *releases: Release,
+    reading: TableOptions = AS_IT_COMES,
+    by: Sequence[str] = (),
+    account: Account | None = None,
+) -> list[Film]:
     """The films, with the columns of these releases' findings, and no label that they do not know."""
-    films = load_films(data, findings=sorted({name for release in releases for name in release.heads.findings}))
+    findings = sorted({name for release in releases for name in release.heads.findings})
+    heads = [release.heads.classes for release in releases if release.heads.classes]
+    known = Classes(tuple(name for head in heads for name in head.names), heads[0].target if heads else None)
+    films = load_films(data, reading, findings=findings, classes=known, by=by, account=account)
     for release in releases:
         if classes := release.heads.classes:
             check_labels(films, classes.names, classes.target)

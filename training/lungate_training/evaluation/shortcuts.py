@@ -19,7 +19,7 @@ from lungate.releases.manifest import Release
 from lungate.releases.model import Role
 from lungate_training.data.duplicates import near_duplicates
 from lungate_training.data.films import Film
-from lungate_training.data.rows import SPLITS
+from lungate_training.data.row import SPLITS
 from lungate_training.evaluation.bootstrap import Estimate, show
 from lungate_training.evaluation.cases import GRID, Case
 from lungate_training.evaluation.figures import Figures

@@ -1,46 +1,43 @@
 """`lungate pacs outcomes`."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import click
 
+from lungate.commands.table_options import table_options
 from lungate.errors import LungateError
 from lungate.results.outcomes import write_cases
+from lungate.tables.options import TableOptions
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.outcomes import joining
 from lungate_gateway.pacs.outcomes.figures import Figures, keep_figures
 from lungate_gateway.pacs.outcomes.verdicts import read_verdicts
 from lungate_gateway.pacs.queue.schema import existing_key, open_queue
 
+log = logging.getLogger(__name__)
 _TITLES = ("Release", "Condition", "Month", "Positive", "Negative", "Sensitivity", "Specificity", "Expected")
 _LINES_SHOWN = 10
 
 
 @click.command("outcomes")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option(
-    "--days",
-    type=click.IntRange(0, 365),
-    default=3,
-    help="A test that names only a patient and a date applies to their studies within this many days. [default: 3]",
-)
-@click.option(
-    "--date-format", metavar="FORMAT", help="How the dates are written, such as %d/%m/%Y. [default: year first]"
-)
+@table_options(without=("roots", "films"))
 @click.option(
     "--out",
     type=click.Path(dir_okay=False, path_type=Path),
     help="Where to write the joined records, for `lungate audit --outcomes`. [default: in the state folder]",
 )
 @click.pass_obj
-def command(settings: BridgeSettings, file: Path, days: int, date_format: str | None, out: Path | None) -> None:
-    """Join a CSV file of PCR results or readers' verdicts to the stored scores."""
+def command(settings: BridgeSettings, file: Path, reading: TableOptions, out: Path | None) -> None:
+    """Join a spreadsheet of PCR results or readers' verdicts to the stored scores."""
     queue = open_queue(settings.state, create=False)
     if not (conditions := joining.scored_conditions(queue)):
         raise LungateError("the bridge has no scored study yet")
-    verdicts = read_verdicts(file, conditions, date_format)
-    joined = joining.join(queue, existing_key(queue, settings.key_path), file, verdicts, days)
+    verdicts, account = read_verdicts(file, conditions, reading)
+    log.info("\n  ".join([f"Read {file}.", *account]))
+    joined = joining.join(queue, existing_key(queue, settings.key_path), file, verdicts, reading.days)
     click.echo(" ".join(_account(joined, len(verdicts))))
     if not joined.matched:
         raise LungateError("no line matches a scored study. Check that the identifiers have kept any leading zeros")

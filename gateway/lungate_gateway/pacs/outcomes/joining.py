@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from lungate.results.outcomes import Case
-from lungate.tables import plain_id
+from lungate.tables.cells import plain_id
+from lungate.tables.problems import DataError
 from lungate_gateway.database import Database
 from lungate_gateway.pacs.keys import Key
-from lungate_gateway.pacs.outcomes.verdicts import OutcomesError, Verdict
+from lungate_gateway.pacs.outcomes.verdicts import Verdict
 from lungate_gateway.pacs.queue.schema import IS_STANDING
 
 _PAGE = 500  # rows that are read or written at once. The bridge cannot write meanwhile.
@@ -29,15 +30,16 @@ class Joined:
     unscored: list[int] = field(default_factory=list)
 
 
-def scored_conditions(queue: Database) -> set[str]:
-    """What any stored result has a score for."""
-    conditions: set[str] = set()
+def scored_conditions(queue: Database) -> dict[str, bool]:
+    """What any stored result has a score for, and whether that is a release's target."""
+    conditions: dict[str, bool] = {}
     for start in count(0, 20 * _PAGE):
         query = """SELECT min(id), result FROM results WHERE id > ? AND id <= ?
             AND json_extract(result, '$.outcome') = 'screened' GROUP BY json_extract(result, '$.release')"""
         with queue.transaction() as db:
             for row in db.execute(query, [start, start + 20 * _PAGE]):
-                conditions |= _scores(json.loads(row["result"])).keys()
+                result = json.loads(row["result"])
+                conditions |= {name: name == result.get("target") for name in _scores(result)}
             if not db.execute("SELECT 1 FROM results WHERE id > ?", [start + 20 * _PAGE]).fetchone():
                 break
     return conditions
@@ -63,7 +65,7 @@ def join(queue: Database, key: Key | None, file: Path, verdicts: Sequence[Verdic
             elif (first := direct.setdefault(pair, verdict)).conditions[pair[1]] != positive:
                 problems.append(f"lines {first.line} and {verdict.line} disagree about {pair[1]} in one study")
     if problems:
-        raise OutcomesError(file, problems)
+        raise DataError(file, problems)
     joined.outcomes |= {pair: verdict.conditions[pair[1]] for pair, verdict in direct.items()}
     return joined
 
