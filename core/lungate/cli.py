@@ -22,7 +22,7 @@ class Entry(NamedTuple):
 
 
 COMMANDS = {
-    "screen": Entry("Screen DICOM and image files, and folders of them.", "lungate.commands.screen"),
+    "screen": Entry("Screen DICOM and image files, folders and archives.", "lungate.commands.screen", "archive"),
     "serve": Entry("Run the gRPC gateway.", "lungate_gateway.command"),
     "doctor": Entry("Check and time a release on this machine and its GPU.", "lungate_gateway.doctor.command"),
     "train": Entry("Train one model from a recipe.", "lungate_training.commands.train", "train"),

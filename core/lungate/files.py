@@ -18,11 +18,16 @@ def write_atomically(path: Path, data: bytes, *, mode: int = 0o666, durable: boo
     with _draft(path, data, mode, durable) as draft:
         draft.replace(path)
     if durable:
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make a new name in it outlast a power cut."""
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)
 
 
 def write_new(path: Path, data: bytes, *, mode: int) -> bool:

@@ -22,11 +22,11 @@ class RetryingClient:
 
     def __init__(self, client: Client, stopping: threading.Event) -> None:
         self._client, self._stopping = client, stopping
-        self._release = self._retry(client.describe, _FIRST_CALL_SECONDS).name
+        self.live = self._retry(client.describe, _FIRST_CALL_SECONDS)
 
-    def screen(self, film: str, *, age: float | None, pictures: Pictures) -> Result:
+    def screen(self, film: bytes, *, age: float | None, pictures: Pictures) -> Result:
         result = self._retry(lambda: self._client.screen(film, age=age, pictures=pictures), FILM_SECONDS)
-        return replace(result, release=result.release or self._release)  # a file that was never sent has none
+        return replace(result, release=result.release or self.live.name)  # a file that was never sent has none
 
     def _retry(self, call: Callable[[], T], seconds: float) -> T:
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE

@@ -1,35 +1,34 @@
 """`lungate screen`."""
 
-import json
-import os
 import sys
-import threading
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from lungate.archives import stores
+from lungate.archives.entries import Entry
+from lungate.archives.listing import Listing
 from lungate.commands.options import EXISTING, FOLDER, release_option, repository_option
 from lungate.commands.pictures import PictureFolders
-from lungate.commands.table import Table
-from lungate.errors import LungateError
-from lungate.imaging.sources import films_in
+from lungate.commands.printing import print_results
+from lungate.commands.screeners import Screening, in_this_process, through_gateway
 from lungate.machine import cores, keep_freed_memory
-from lungate.parallel import in_order
-from lungate.progress import track
-from lungate.results.film import PictureKind, Result
-from lungate.results.reasons import Outcome
-from lungate.screener import Screener
-
-_CALLS_AT_ONCE = 8  # to a gateway
+from lungate.results.film import PictureKind
 
 
 @click.command()
-@click.argument("inputs", metavar="FILE_OR_FOLDER...", nargs=-1, required=True)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False),
+    help="Write a row for each film to this .parquet or .csv file, going on from any earlier run.",
+)
+@click.option("--identifiers", is_flag=True, help="Put patient ids and accession numbers in that file.")
 @click.option("--masks", type=FOLDER, help="Write each lung mask here.")
 @click.option(
     "--overlays", type=FOLDER, help="Write each film with its lungs outlined and its heat map or opacity here."
@@ -48,84 +47,59 @@ _CALLS_AT_ONCE = 8  # to a gateway
 @click.option("--server-cert", type=EXISTING, help="Our client certificate.")
 @click.option("--server-key", type=EXISTING, help="Its key.")
 @click.option("--server-token-file", type=EXISTING, help="A file that holds our token.")
-def command(
-    inputs: tuple[str, ...],
-    as_json: bool,
-    age: float | None,
-    repository: Path | None,
-    release: str | None,
-    server: str | None,
-    **options: Any,
-) -> None:
-    """Screen DICOM and image files, and folders of them. Exits with 1 if any could not be read."""
-    if server and (repository or release):
-        raise click.UsageError("--server uses the gateway's live release: leave out --repository and --release")
+def command(sources: tuple[str, ...], as_json: bool, out: str | None, age: float | None, **options: Any) -> None:
+    """Screen DICOM and image files, folders, zips, DICOMDIRs, manifests and URLs such as s3://bucket/films.
+
+    Exits with 1 if any file could not be read.
+    """
     folders = PictureFolders({kind: options[f"{kind}s"] for kind in PictureKind if options[f"{kind}s"]})
-    files = list(_expand(inputs, folders))  # whole, before any output can land among them
-    if not files:
-        raise click.ClickException(f"there are no films in {', '.join(inputs)}")
-    folders.create()
+    _check_options(out, as_json or bool(folders.kinds), options)
     keep_freed_memory()
-    stopping, any_unreadable = threading.Event(), False
-    with ExitStack() as stack:
-        screen: Callable[..., Result]
-        if server:
-            from lungate.client import connect  # gRPC is slow to import
-            from lungate.commands.remote import RetryingClient
-
-            credentials = [options[f"server_{name}"] for name in ("ca", "cert", "key", "token_file")]
-            client = stack.enter_context(connect(server, *credentials))
-            screen, threads = RetryingClient(client, stopping).screen, _CALLS_AT_ONCE
-        else:
-            screener = stack.enter_context(Screener(repository, release, workers=min(cores(), len(files))))
-            screen, threads = screener.screen, 2 * cores()
-        table = stack.enter_context(closing(Table(files)))
-        results = _screen_all(partial(screen, age=age, pictures=folders.kinds), files, threads, stopping)
-        for file, result in stack.enter_context(closing(results)):
-            any_unreadable |= result.outcome is Outcome.ERROR
-            saved = {}
-            try:
-                for kind, png in result.pictures.items():
-                    saved[kind.value] = str(folders.save(file, kind, png))
-            finally:  # a full disk ends the run, but need not cost this result
-                if as_json:
-                    print(json.dumps({"file": file} | result.as_json() | saved), flush=True)
-                else:
-                    table.add(file, result)
-    sys.exit(1 if any_unreadable else 0)
+    if out:
+        all_read = _to_table(sources, age, Path(out), options)
+    else:
+        entries = _list(sources, age, folders)  # whole, before any picture can land among them
+        folders.create()
+        with _screening(options, min(cores(), len(entries))) as screening:
+            all_read = print_results(entries, screening, folders, as_json=as_json)
+    sys.exit(0 if all_read else 1)
 
 
-def _expand(inputs: Sequence[str], pictures: PictureFolders) -> Iterator[str]:
-    """Files as they were given. pathlib would tidy their names, and raise for a path that may not be searched."""
-    for given in inputs:
-        if not os.path.isdir(given):  # noqa: PTH112
-            yield given
-            continue
-        for path in films_in(Path(given)):
-            if not pictures.holds(path):
-                yield os.path.join(given, *path.relative_to(given).parts)  # noqa: PTH118
+def _check_options(out: str | None, prints_or_draws: bool, options: dict[str, Any]) -> None:
+    if options["server"] and (options["repository"] or options["release"]):
+        raise click.UsageError("--server uses the gateway's live release: leave out --repository and --release")
+    if out is None:
+        if options["identifiers"]:
+            raise click.UsageError("--identifiers goes with --out")
+    elif prints_or_draws:
+        raise click.UsageError("--out writes only a table: leave out --json and the options for pictures")
+    elif stores.is_url(out) or Path(out).suffix.lower() not in (".parquet", ".csv"):
+        raise click.UsageError("--out takes a file on this machine whose name ends in .parquet or .csv")
 
 
-def _screen_all(
-    screen: Callable[[str], Result], files: Sequence[str], threads: int, stopping: threading.Event
-) -> Generator[tuple[str, Result], None, None]:
-    """A failure that is not a film's own ends the run, but only after every result that is in hand."""
-    failures: list[LungateError] = []
+def _screening(options: dict[str, Any], workers: int) -> AbstractContextManager[Screening]:
+    if options["server"]:
+        credentials = [options[f"server_{name}"] for name in ("ca", "cert", "key", "token_file")]
+        return through_gateway(options["server"], credentials)
+    return in_this_process(options["repository"], options["release"], workers)
 
-    def attempt(file: str) -> tuple[str, Result | None]:
-        if stopping.is_set():
-            return file, None
-        try:
-            return file, screen(file)
-        except LungateError as error:
-            failures.append(error)
-            stopping.set()
-            return file, None
 
-    missing = len(files)
-    for file, result in track(in_order(attempt, files, threads, stopping), "Screening", len(files)):
-        if result:
-            missing -= 1
-            yield file, result
-    if failures:
-        raise LungateError(f"{missing} of {len(files)} files have no result, because {failures[0]}")
+def _list(sources: Sequence[str], age: float | None, folders: PictureFolders) -> list[Entry]:
+    listing = Listing(age, is_output=lambda file: folders.holds(Path(file)))
+    entries = [entry for source in sources for entry in listing.entries(source)]
+    if not entries:
+        raise click.ClickException(f"there are no films in {', '.join(map(stores.public_name, sources))}")
+    return entries
+
+
+def _to_table(sources: Sequence[str], age: float | None, out: Path, options: dict[str, Any]) -> bool:
+    with _screening(options, cores()) as screening:
+        # Imported only now, since a run that prints needs no extra.
+        from lungate.archives.rows import Layout, screen_rows
+        from lungate.commands.archive import screen_to_table
+
+        layout = Layout.of(screening.release, identifiers=options["identifiers"])
+        screen_all = partial(
+            screen_rows, screen=screening.screen, layout=layout, threads=screening.threads, stopping=screening.stopping
+        )
+        return screen_to_table(sources, age, out, layout, screen_all)

@@ -19,8 +19,21 @@ FilmSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview
 _NOT_FILMS = {".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".html", ".htm", ".ini", ".inf", ".db", ".exe", ".dll"}
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.upper() == "__MACOSX"
+
+
+def may_be_film(name: str) -> bool:
+    return name.upper() != "DICOMDIR" and os.path.splitext(name)[1].lower() not in _NOT_FILMS  # noqa: PTH122
+
+
 def films_in(folder: Path) -> Iterator[Path]:
-    """Every file below a folder that may be a film, in order of name.
+    """Those of `files_in` that may be films."""
+    return (path for path in files_in(folder) if path == folder or may_be_film(path.name))
+
+
+def files_in(folder: Path) -> Iterator[Path]:
+    """Every file below a folder that is not hidden, in order of name.
 
     What cannot be listed or examined is yielded too, so that reading it reports the cause.
     """
@@ -37,7 +50,7 @@ def films_in(folder: Path) -> Iterator[Path]:
             yield here
             return
         for entry in entries:
-            if entry.name.startswith(".") or entry.name.upper() in ("DICOMDIR", "__MACOSX"):
+            if is_hidden(entry.name):
                 continue
             path = here / entry.name
             try:
@@ -47,7 +60,7 @@ def films_in(folder: Path) -> Iterator[Path]:
                 is_folder, is_special = False, False
             if is_folder:
                 yield from walk(path)
-            elif not is_special and path.suffix.lower() not in _NOT_FILMS:
+            elif not is_special:
                 yield path
 
     return walk(folder)
