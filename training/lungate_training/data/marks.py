@@ -41,7 +41,7 @@ def coarsen(rng: Generator, pixels: Array) -> Array:
 def lettering(rng: Generator, pixels: Array, heights: tuple[float, float] = (0.02, 0.08)) -> Array:
     ink, grey = _blank(pixels), rng.choice([0, 1, 1, rng.random()])
     for _ in range(rng.integers(1, 8)):
-        _write(rng, ink, _point(rng, ink), height=rng.uniform(*heights))
+        _write(rng, ink, _point(rng, ink), height=rng.uniform(*heights), letters=int(rng.integers(1, 16)))
     if rng.random() < 0.2:  # on a plate, or with an outline
         reach = int(rng.integers(3, 16))
         pixels = _print(pixels, cv2.dilate(ink, np.ones((reach, reach), np.uint8)), grey=1 - grey, opacity=1)
@@ -69,12 +69,16 @@ def arrows(rng: Generator, pixels: Array) -> Array:
 
 
 def watermark(rng: Generator, pixels: Array) -> Array:
-    """Large, faint and often slanted lines of text."""
+    """Large, faint and often slanted text: a few words, or rows that fill the picture."""
     ink = _blank(pixels)
     height = rng.uniform(0.05, 0.2)
-    for _ in range(rng.integers(1, 7)):
-        x, y = _point(rng, ink)
-        _write(rng, ink, (x // 3, y), height)
+    if rng.random() < 0.4:
+        for row in range(0, len(ink), round(len(ink) * height * rng.uniform(1.3, 3))):
+            _write(rng, ink, (-int(rng.integers(len(ink) // 4)), row), height, letters=40)
+    else:
+        for _ in range(rng.integers(1, 7)):
+            x, y = _point(rng, ink)
+            _write(rng, ink, (x // 3, y), height, letters=int(rng.integers(1, 16)))
     ink = warp(ink, affine(len(ink), rng.choice([0, rng.uniform(-50, 50)]), np.ones(2)))
     return _print(pixels, ink, grey=rng.choice([0, 1, 1, 1]), opacity=rng.uniform(0.08, 0.45))
 
@@ -86,7 +90,7 @@ def moire(rng: Generator, pixels: Array) -> Array:
         angle = rng.uniform(0, np.pi) if rng.random() < 0.7 else rng.integers(2) * np.pi / 2
         bands, bend = np.exp(rng.uniform(np.log(5), np.log(80))), rng.uniform(-0.3, 0.3)
         along = float(np.cos(angle)) * across + float(np.sin(angle)) * down + bend * across * down
-        wave = rng.uniform(0.01, 0.11) * np.sin(2 * np.pi * (float(bands) * along + rng.random()))
+        wave = rng.triangular(0.01, 0.02, 0.11) * np.sin(2 * np.pi * (float(bands) * along + rng.random()))
         pixels = pixels + wave * (2 * pixels if rng.random() < 0.4 else 1)
     return pixels.astype(np.float32)
 
@@ -115,8 +119,8 @@ def _point(rng: Generator, ink: Array) -> tuple[int, int]:
     return int(x), int(y)
 
 
-def _write(rng: Generator, ink: Array, corner: tuple[int, int], height: float) -> None:
-    text, font = "".join(rng.choice(_CHARACTERS, rng.integers(1, 16))), int(rng.integers(_FONTS))
+def _write(rng: Generator, ink: Array, corner: tuple[int, int], height: float, letters: int) -> None:
+    text, font = "".join(rng.choice(_CHARACTERS, letters)), int(rng.integers(_FONTS))
     rows = max(3, round(height * len(ink)))
     thickness = max(1, round(rows * rng.uniform(0.05, 0.2)))
     cv2.putText(ink, text, corner, font, cv2.getFontScaleFromHeight(font, rows), (255,), thickness)

@@ -1,6 +1,6 @@
 """What a model of opacity learns from: augmented lungs, with whatever is known of each side."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import cv2
@@ -9,7 +9,8 @@ from numpy.random import Generator
 
 from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.pipeline.lungs import CROP
+from lungate.imaging.image import SIZE
+from lungate.pipeline.lungs import CROP, crop_lungs
 from lungate.pipeline.preprocess import normalise
 from lungate.results.extent import OPACITY
 from lungate_training.data import augment, marks
@@ -23,7 +24,7 @@ from lungate_training.models.opacity.config import OpacityConfig
 _HALVES = np.s_[..., : CROP // 2], np.s_[..., CROP // 2 :]
 _MAP_SIZE = 20, 20  # of the drawings in a batch
 _TILTED_SHARE = 0.2  # of the films; the others are turned no more than a patient is
-_GLARE_SHARE = 0.06
+_GLARE_SHARE = 0.12
 _MOST_PRIOR = 4  # the largest offset of a logit. A source whose films are all alike would have an endless one
 # How often each kind of film is drawn, against those with an extent for each lung.
 _SHARE_WITH_FINDING, _SHARE_WITH_CAUSE, _SHARE_FOR_TEACHERS = 0.9, 0.25, 0.7
@@ -53,6 +54,11 @@ class Example:
             middle = ours.shape[-1] // 2
             halves[name] = np.concatenate([ours[..., :middle], getattr(other, name)[..., middle:]], -1)
         return type(self)(**halves)
+
+    def blended_with(self, other: Self, share: float) -> Self:
+        """Mixup, which gives the faint opacities that lie near a threshold. Only a teacher can label the blend."""
+        pixels = (1 - share) * self.pixels + share * other.pixels
+        return replace(self, pixels=pixels, mapped=np.zeros_like(self.mapped))
 
 
 class OpacitySampler(Sampler):
@@ -120,30 +126,46 @@ class OpacitySampler(Sampler):
 
     def _sample(self, rng: Generator, pick: int) -> dict[str, Any]:
         example, finding, cause = self._example(pick), self.findings[pick], self.causes[pick]
-        if self.scored[pick] and rng.random() < self.config.swap:
+        scored, tilted = self.scored[pick], None
+        if rng.random() < _TILTED_SHARE:
+            tilted = self._tilted_crop(rng, pick)
+        elif self.has_teachers and rng.random() < self.config.blend:
+            other = self._example(rng.choice(len(self.films), p=self.chances))
+            example = example.blended_with(other, rng.uniform(0, 0.5))
+            finding, cause, scored = np.zeros(2), np.zeros(2), False
+        elif scored and rng.random() < self.config.swap:
             other = self._example(self._another_scored(rng, pick))
             example, finding, cause = example.with_right_half_of(other), np.zeros(2), np.zeros(2)
-        example = example.warped(augment.placement(rng, CROP, degrees=6, zoom=(0.94, 1.08), shift=0.03))
-        pixels, tilted = augment.retone(rng, example.pixels), rng.random() < _TILTED_SHARE
-        if tilted:  # tilted lungs need a larger box, so they look smaller in it
-            tilt = augment.affine(CROP, rng.uniform(-1, 1) * self.config.tilt, rng.uniform(0.85, 1.02, 2))
-            pixels = augment.warp(pixels, tilt, [None, 0.0, 1.0][rng.choice(3, p=[0.6, 0.3, 0.1])])
+        matrix = augment.placement(rng, CROP, degrees=6, zoom=(0.94, 1.08), shift=0.03)
+        example = example.warped(matrix)
+        pixels = example.pixels if tilted is None else augment.warp(tilted, matrix, None)
         pixels = marks.deface(rng, pixels, self.config.marks)
         if self.has_teachers and rng.random() < _GLARE_SHARE:  # the gate names strong glare, and may miss this
-            pixels = pixels + 0.5 * marks.glare(rng, CROP) * (1 - pixels).clip(0)
+            pixels = pixels + rng.uniform(0.4, 0.9) * marks.glare(rng, CROP) * (1 - pixels).clip(0)
+        pixels = augment.retone(rng, pixels, rng.uniform(0.3, 1.1))
         sample = {
             "image": normalise(self.config.input, pixels),
             "finding": np.array([finding[1], finding.any(), self.finding_priors[pick]], np.float32),
             "cause": np.array([cause[1], cause.any(), self.cause_priors[pick]], np.float32),
-            "scored": np.float32(self.scored[pick]),
+            "scored": np.float32(scored),
             "extent": example.extent,
-            "in_place": np.float32(not tilted),  # the drawings are of the film before any tilt
+            "in_place": np.float32(tilted is None),  # the drawings are of the film before any tilt
         }
         for name in ("lungs", "opaque", "mapped"):
             sample[name] = cv2.resize(getattr(example, name), _MAP_SIZE, interpolation=cv2.INTER_AREA)[None]
         if self.has_teachers:
             sample["clean"] = normalise(self.config.input, example.pixels)
         return sample
+
+    def _tilted_crop(self, rng: Generator, pick: int) -> Array | None:
+        """What serving would cut from a tilted copy of the film. There is none if its lungs are in doubt."""
+        pose, lungs = self.inputs.sure_lungs(pick)
+        if not lungs.any():
+            return None
+        matrix = augment.affine(SIZE, rng.uniform(-1, 1) * self.config.tilt, np.full(2, rng.uniform(0.7, 1.05)))
+        corners = [0.0, None, 1.0][rng.choice(3, p=[0.6, 0.25, 0.15])]
+        picture = augment.warp(pose.undo(self.films[pick].image().pixels), matrix, corners)
+        return crop_lungs(picture, augment.warp(lungs, matrix)).pixels
 
     def _another_scored(self, rng: Generator, pick: int) -> int:
         alike = np.flatnonzero(self.scored)

@@ -17,6 +17,7 @@ class OpacityConfig(ModelConfig):
     backbone: Backbone
     size: int = Field(CROP, ge=64, multiple_of=32)  # so that the map has a left and a right half
     swap: float = Field(0.5, ge=0, le=1)  # the chance that a scored film takes one lung from another
+    blend: float = Field(0, ge=0, le=1)  # the chance that a film is mixed with another, where there are teachers
     marks: float = Field(0.15, ge=0, le=1)  # the chance of each of the changes in data/marks.py
     tilt: float = Field(25, ge=0, le=45)  # the most that a film is turned, in degrees
     causes: tuple[str, str] = ("covid", "pneumonia")  # a class, and the class of which it is a kind

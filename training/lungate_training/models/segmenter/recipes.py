@@ -18,7 +18,7 @@ def recipes(quick: bool) -> Iterator[Recipe]:
             attributes=True,
             found_share=0.45,
         ),
-        steps=6000,
+        steps=5000,
         batch_size=128,
         learning_rate=4e-3,
         weight_decay=0.05,
