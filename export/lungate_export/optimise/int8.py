@@ -70,7 +70,8 @@ def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> R
 def quantise(file: Path, images: Sequence[Array], exact: Collection[str] = ()) -> bytes:
     """Fixed ranges give one answer in any batch. 7-bit weights cannot overflow on a processor without VNNI.
 
-    The last layer before each of the `exact` outputs stays in fp32, so that a score does not move in 255 steps.
+    The last layer before each of the `exact` outputs stays in fp32, so that a score does not move in 255 steps. So does
+    the first layer, which is slower in int8 and whose rounding all the others would magnify.
     """
     quantization = load_onnxruntime("onnxruntime.quantization")
 
@@ -83,7 +84,7 @@ def quantise(file: Path, images: Sequence[Array], exact: Collection[str] = ()) -
     with tempfile.TemporaryDirectory() as folder:
         prepared, done = Path(folder, "prepared.onnx"), Path(folder, "int8.onnx")
         quantization.quant_pre_process(file, prepared, skip_symbolic_shape=True)
-        unsigned = quantization.QuantType.QUInt8
+        graph, unsigned = onnx.load(prepared).graph, quantization.QuantType.QUInt8
         quantization.quantize_static(
             prepared,
             done,
@@ -92,9 +93,15 @@ def quantise(file: Path, images: Sequence[Array], exact: Collection[str] = ()) -
             reduce_range=True,
             activation_type=unsigned,
             op_types_to_quantize=_QUANTISED,
-            nodes_to_exclude=_last_layers(onnx.load(prepared).graph, exact),
+            nodes_to_exclude=[*_first_layer(graph), *_last_layers(graph, exact)],
         )
         return done.read_bytes()
+
+
+def _first_layer(graph: onnx.GraphProto) -> list[str]:
+    """The names of the nodes before the second that has weights."""
+    weighted = [at for at, node in enumerate(graph.node) if node.op_type in _WEIGHTED]
+    return [node.name for node in graph.node[: weighted[1]]] if len(weighted) > 1 else []
 
 
 def _last_layers(graph: onnx.GraphProto, outputs: Collection[str]) -> list[str]:
