@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lungate.errors import LungateError
 from lungate.pipeline import gate
 from lungate.pipeline.attributes import Attribute
 from lungate.pipeline.lungs import MASK_STYLES
@@ -38,10 +39,16 @@ class Segmenter(Model):
             self.encoder = Stages([block(1, widths[-1]), *levels])
             ups = [nn.Sequential(nn.ConvTranspose2d(a, b, 2, 2)) for a, b in pairwise(below)]
         *skips, deepest = (shape[0] for shape in shapes(self.encoder, config.size))
+        if len(widths) > len(skips):
+            raise LungateError(f"model.widths has {len(widths)} levels, and this backbone allows {len(skips)}")
         self.bottom = conv(deepest, below[0], 1) if config.backbone else nn.Identity()
         self.ups = nn.ModuleList(ups)
-        self.merges = nn.ModuleList(block(width + skip, width) for width, skip in zip(widths, skips[::-1], strict=True))
-        self.masks = nn.Conv2d(config.widths[-1], len(MASK_STYLES), 1)
+        self.merges = nn.ModuleList(
+            block(width + skip, width) for width, skip in zip(widths, skips[::-1], strict=False)
+        )
+        # The finest levels cost the most. A decoder that stops short of them gives several pixels from each position.
+        self.upscale = 2 ** (len(skips) - len(widths))
+        self.masks = nn.Conv2d(config.widths[-1], len(MASK_STYLES) * self.upscale**2, 1)
         self.gate = nn.Sequential(nn.Dropout(0.2), nn.Linear(deepest, gate.VERDICTS))
         self.attributes = nn.Linear(deepest, len(Attribute)) if config.attributes else None
 
@@ -49,10 +56,12 @@ class Segmenter(Model):
         """Mask logits for the first `outlined` pictures, and the other logits for all."""
         *skips, deepest = self.encoder(image)
         features = self.bottom(deepest[:outlined])
-        for up, merge, skip in zip(self.ups, self.merges, skips[::-1], strict=True):
+        for up, merge, skip in zip(self.ups, self.merges, skips[::-1], strict=False):
             features = merge(torch.cat([up(features), skip[:outlined]], 1))
-        pooled = deepest.mean((2, 3))
-        outputs = self.masks(features), self.gate(pooled)
+        masks, pooled = self.masks(features), deepest.mean((2, 3))
+        if self.upscale > 1:
+            masks = functional.pixel_shuffle(masks, self.upscale)
+        outputs = masks, self.gate(pooled)
         return (*outputs, self.attributes(pooled)) if self.attributes else outputs
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:

@@ -13,7 +13,7 @@ def recipes(quick: bool) -> Iterator[Recipe]:
         about="The starter's lung masks in both styles, and its gate, which also names what is wrong with a picture.",
         model=SegmenterConfig(
             backbone=Backbone(name="mobilenetv4_conv_small.e2400_r224_in1k"),
-            widths=(48, 32, 16, 8),
+            widths=(48, 32, 24),
             unseen_kinds=("hand",),
             attributes=True,
             found_share=0.45,
