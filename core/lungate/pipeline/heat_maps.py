@@ -10,7 +10,8 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE
 from lungate.pipeline.lungs import CROP, Lungs
 from lungate.pipeline.networks import Tensor, having
-from lungate.releases.calibration import logit, sigmoid
+from lungate.pipeline.squashing import sigmoid
+from lungate.releases.calibration import logit
 from lungate.releases.fusion import ClassHead, align
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
@@ -35,7 +36,7 @@ def opacity_map(lungs: Lungs, tensors: Sequence[Tensor]) -> Array | None:
     layers = []
     for tensor in having(tensors, Role.OPACITY_MAP):
         layers.append(_in_place(tensor, sigmoid(_smoothed(tensor.values[0])), lungs))
-    return np.mean(layers, 0) * lungs.mask if layers else None
+    return sum(layers) * (lungs.mask / len(layers)) if layers else None
 
 
 def residual_map(lungs: Lungs, tensors: Sequence[Tensor]) -> Array | None:

@@ -14,7 +14,7 @@ from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE, Box, GreyImage
 from lungate.pipeline.attributes import Attributes, attribute_notices
 from lungate.pipeline.gate import Pose
-from lungate.pipeline.tanh import tanh
+from lungate.pipeline.squashing import sigmoid
 from lungate.results.notices import Notice, NoticeCode
 from lungate.results.wording import notice
 
@@ -49,7 +49,7 @@ class Lungs:
 
 def clean_mask(logits: Array) -> Array:
     """One channel of the segmenter's output as lung probabilities over the picture: opened, closed, without islands."""
-    soft = 0.5 + 0.5 * tanh(0.5 * resize(logits, (SIZE, SIZE)))
+    soft = sigmoid(resize(logits, (SIZE, SIZE)))
     levels = cv2.convertScaleAbs(soft, alpha=255)
     levels = cv2.morphologyEx(cv2.morphologyEx(levels, cv2.MORPH_OPEN, _DISC), cv2.MORPH_CLOSE, _DISC)
     outlines, _ = cv2.findContours((levels > 25).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)

@@ -56,15 +56,18 @@ def opaque_region(found: LungMap, right: float, left: float) -> Region:
     mask, zones = np.zeros((SIZE, SIZE), bool), dict[str, float]()
     for side, lung, extent in zip(SIDES, found.sides, (right, left), strict=True):
         share = extent / FULL_LUNG
-        if lung.sum() < len(LEVELS):  # the segmenter found no lung here, so no zone can be told from another
+        if np.count_nonzero(lung) < len(
+            LEVELS
+        ):  # the segmenter found no lung here, so no zone can be told from another
             zones |= {f"{side}_{level}": share for level in LEVELS}
             continue
         values = heat[lung]  # from the top row down
         opaque = np.zeros(len(values), bool)
-        opaque[np.argsort(-values)[: round(share * len(values))]] = True
+        if count := round(share * len(values)):
+            opaque[np.argpartition(values, -count)[-count:]] = True
         mask[lung] = opaque
         for level, third in zip(LEVELS, np.array_split(opaque, len(LEVELS)), strict=True):
-            zones[f"{side}_{level}"] = round(float(third.mean()), 2)
+            zones[f"{side}_{level}"] = round(np.count_nonzero(third) / len(third), 2)
     return Region(mask, zones)
 
 
@@ -72,8 +75,16 @@ def _each_lung(lungs: Lungs) -> tuple[Array, Array]:
     """The patient's right and left. Each lung goes whole to one side, since a tilted one crosses the middle."""
     middle = lungs.crop.to_picture[0] @ [(CROP - 1) / 2, 0, 1]
     inside = lungs.mask > 0.5
-    _, parts, _, centres = cv2.connectedComponentsWithStats(inside.view(np.uint8))
-    is_right = (centres[:, 0] < middle)[parts]
-    if is_right[inside].all() or not is_right[inside].any():  # the lungs touch, so only the middle can part them
+    outlines, _ = cv2.findContours(inside.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    on_right = [outline for outline in outlines if _centre(outline) < middle]
+    if 0 < len(on_right) < len(outlines):
+        is_right = cv2.drawContours(np.zeros((SIZE, SIZE), np.uint8), on_right, -1, (1,), cv2.FILLED).view(bool)
+    else:  # the lungs touch, so only the middle can part them
         is_right = np.arange(SIZE) < middle
     return inside & is_right, inside & ~is_right
+
+
+def _centre(outline: Array) -> float:
+    """The column of its centre of mass."""
+    moments = cv2.moments(outline)
+    return moments["m10"] / moments["m00"] if moments["m00"] else float(outline[0, 0, 0])

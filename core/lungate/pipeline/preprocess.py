@@ -13,7 +13,7 @@ from lungate.imaging.image import Box, GreyImage
 from lungate.pipeline.attributes import Attribute, Attributes, shows
 from lungate.pipeline.gate import Pose, likely_pose
 from lungate.pipeline.lungs import Lungs, clean_mask, film_around
-from lungate.pipeline.tanh import tanh
+from lungate.pipeline.squashing import tanh
 from lungate.releases.model import Input
 
 # Stored models were trained behind these steps and those of `imaging`. A change of their output needs a new version.
