@@ -82,3 +82,25 @@ def test_a_figure_with_nothing_to_count_is_undefined():
     bootstrap, everyone = one_film_each(4)
     assert estimate(bootstrap.share(everyone, ~everyone)) is None
     assert estimate(bootstrap.auc(np.arange(4), everyone, ~everyone)) is None
+
+
+@pytest.mark.parametrize("positives", [40, 20_000])
+def test_an_archives_figures_are_exact_and_its_interval_is_delongs(positives):
+    bootstrap, _ = one_film_each(60_000)
+    positive = np.arange(60_000) < positives
+    scores = np.random.default_rng(0).normal(1.5 * positive)
+    found = estimate(bootstrap.auc(scores, positive, ~positive))
+    assert found["value"] == pytest.approx(roc_auc_score(positive, scores), abs=1e-12)
+    assert bootstrap.average_precision(scores, positive, ~positive)[0] == pytest.approx(
+        average_precision_score(positive, scores), abs=1e-12
+    )
+    sides = np.sort(scores[positive]), np.sort(scores[~positive])
+    placements = [np.searchsorted(other, own) / len(other) for own, other in (sides, sides[::-1])]
+    error = np.sqrt(sum(each.var() / len(each) for each in placements))
+    assert found["high"] - found["low"] == pytest.approx(2 * 1.96 * error, rel=0.25 if positives < 100 else 0.1)
+
+
+def test_an_archives_patients_still_count_once():
+    patients = np.repeat(np.arange(15_000), 4)
+    found = estimate(Bootstrap(patients).share(patients % 2 == 0, patients >= 0))
+    assert found["high"] - found["low"] == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 15_000), rel=0.1)
