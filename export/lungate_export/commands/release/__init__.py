@@ -1,0 +1,22 @@
+"""`lungate release`."""
+
+import click
+
+from lungate_export.commands.release import comparing, copying, deploying, describing, upkeep
+
+command = click.Group(
+    help="Keep a site's model repository, and choose what its gateways serve.",
+    commands=[
+        copying.import_,
+        describing.list_,
+        comparing.compare,
+        deploying.init,
+        deploying.promote,
+        deploying.rollback,
+        deploying.canary,
+        deploying.shadow,
+        upkeep.prune,
+        upkeep.reference,
+        upkeep.plans_,
+    ],
+)
