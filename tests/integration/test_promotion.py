@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from lungate.errors import ReleaseError
-from lungate.releases import promotion, pruning, publishing
+from lungate.releases import deployment_log, promotion, pruning, publishing
 from lungate.releases.guards import objections
 from lungate.releases.publishing import publish
 from lungate.releases.repository import Repository
@@ -122,7 +122,7 @@ def test_a_rollback_after_a_prune_changes_the_release_or_fails(site):
         promotion.roll_back(site)
 
 
-@pytest.mark.parametrize("writes_before_the_kill", [0, 1, 2, 3, 15, 16])
+@pytest.mark.parametrize("writes_before_the_kill", [0, 1, 2, 3, 15, 16, 17])
 def test_a_killed_init_is_finished_by_running_it_again(tmp_path, monkeypatch, writes_before_the_kill):
     repository, write, done = Repository(tmp_path / "site"), publishing.write_atomically, []
 
@@ -133,9 +133,11 @@ def test_a_killed_init_is_finished_by_running_it_again(tmp_path, monkeypatch, wr
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(publishing, "write_atomically", dying)
+        patch.setattr(deployment_log, "write_atomically", dying)
         promotion.initialise(repository)
     assert "live: starter" in lungate("release", "init", repository.root).stdout
     publishing.verify(repository, repository.release())
+    assert [change.action for change in deployment_log.changes(repository)] == ["promote"]
 
 
 def test_a_new_version_changes_no_other_file_in_its_models_folder(site, tmp_path):

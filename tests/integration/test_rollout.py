@@ -6,28 +6,19 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from lungate.cli import lungate as cli
 from lungate.client import Client, Request
 from lungate.errors import ReleaseError
 from lungate.imaging.decode import decode
 from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.deployment import Deployment
-from lungate.releases.publishing import deploy, publish
+from lungate.releases.publishing import publish
 from lungate.releases.repository import Repository
 from tests.kit import films, forms
 from tests.kit.load import Load
 from tests.kit.processes import Service, lungate, until
-
-
-def release(site, *arguments, status=0):
-    done = CliRunner().invoke(
-        cli, ["release", *map(str, arguments), "--repository", str(site.root)], catch_exceptions=False
-    )
-    assert done.exit_code == status, done.output
-    return done.output
+from tests.kit.releases import release
 
 
 def answer_of(site, name, film):
@@ -88,14 +79,14 @@ def test_a_bad_release_is_refused_with_traffic_unharmed(site, film, tmp_path):
             bad = films.add_release(site, f"bad-{number}", tmp_path, nudge=number + 1)
             damage(site.model_file(bad.models[1]), site.manifest_file(bad.name))
             assert cause in release(site, "promote", bad.name, status=1)
-            deploy(site, Deployment(live=bad.name))  # as if by hand, past the command's checks
+            films.deploy_by_hand(site, Deployment(live=bad.name))
             until(
                 lambda cause=cause: any(
                     cause in line["cause"] for line in service.lines("cannot follow the deployment")
                 )
             )
             assert until(lambda: service.metric("lungate_rollout_failed") == 1)
-            deploy(site, Deployment(live=live))
+            films.deploy_by_hand(site, Deployment(live=live))
         site.deployment_file.write_text("{")
         until(lambda: "deployment.json is damaged" in service.log)
     assert not load.failures

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from lungate.inference.local import LocalBackend
 from lungate.releases.deployment import Deployment
-from lungate.releases.publishing import deploy
 from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.service.rollout import Rollout
 from lungate_gateway.service.workers import Workers
@@ -32,9 +31,9 @@ def test_a_canary_that_hangs_while_loading_does_not_delay_a_rollback(site, tmp_p
     with Hanging(1, LocalBackend) as workers, ThreadPoolExecutor(1) as thread:
         rollout = Rollout(site, workers, Metrics())
         try:
-            deploy(site, Deployment(live="second", canary="hangs", canary_share=0.5))
+            films.deploy_by_hand(site, Deployment(live="second", canary="hangs", canary_share=0.5))
             until(lambda: follow() == {"live": "second"} and hung.is_set())
-            deploy(site, Deployment(live=first, canary="hangs", canary_share=0.5))
+            films.deploy_by_hand(site, Deployment(live=first, canary="hangs", canary_share=0.5))
             assert until(lambda: follow() == {"live": first})
         finally:
             let_go.set()

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import onnx
 
+from lungate.files import write_atomically
 from lungate.releases.publishing import publish, stage
 from lungate.releases.repository import Repository
 from lungate_training.data.films import split_of
@@ -48,6 +49,11 @@ def add_release(site, name, scratch, *, nudge=0.5):
         return stage(home, model, site.model_file(model).read_bytes())
 
     return publish(home, live.derived(name, models=tuple(map(copy, live.models))), site)
+
+
+def deploy_by_hand(site, deployment):
+    """Past the commands' checks, and their log."""
+    write_atomically(site.deployment_file, deployment.model_dump_json().encode())
 
 
 def with_class_head(release, name, **changes):

@@ -7,18 +7,27 @@ from pydantic import Field
 from lungate.releases.stored import Name, Stored
 
 
-class Deployment(Stored):
-    format: Literal[1] = 1
+class Served(Stored):
+    """Which release has each role."""
+
     live: Name
     canary: Name | None = None
     canary_share: float = Field(0, ge=0, le=1)
     shadow: Name | None = None
-    history: tuple[Name, ...] = ()  # what was live before, the latest last
 
     @property
     def roles(self) -> dict[str, str]:
         named = {"live": self.live, "canary": self.canary, "shadow": self.shadow}
         return {role: name for role, name in named.items() if name}
+
+
+class Deployment(Served):
+    format: Literal[1] = 1
+    history: tuple[Name, ...] = ()  # what was live before, the latest last
+
+    @property
+    def served(self) -> Served:
+        return Served(live=self.live, canary=self.canary, canary_share=self.canary_share, shadow=self.shadow)
 
     def without(self, trial: str) -> Self:
         """With no "canary", or no "shadow"."""

@@ -7,12 +7,14 @@ release is still the one that was checked against.
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 from lungate.errors import ReleaseError
 from lungate.releases.deployment import Deployment
+from lungate.releases.deployment_log import deploy
 from lungate.releases.guards import objections, unanswered
 from lungate.releases.manifest import Release
-from lungate.releases.publishing import check_writable, deploy, publish, verify, writing
+from lungate.releases.publishing import check_writable, publish, verify, writing
 from lungate.releases.repository import Repository, locate
 
 log = logging.getLogger(__name__)
@@ -46,8 +48,10 @@ def promote(repository: Repository, name: str, *, force: bool = False, compare: 
         log.warning("This site's own drift reference in %s is lost. See `lungate release reference`.", live.name)
     with _unchanged(repository, seen, name) as now:
         if now is None:
-            return deploy(repository, Deployment(live=name))
-        return _go_live(repository, now, candidate, [*now.history, now.live][-_HISTORY:])
+            changed = Deployment(live=name)
+        else:
+            changed = _with_live(repository, now, candidate, [*now.history, now.live][-_HISTORY:])
+        return deploy(repository, changed, "promote", name, overrode=found)
 
 
 def roll_back(repository: Repository) -> Deployment:
@@ -61,28 +65,36 @@ def roll_back(repository: Repository) -> Deployment:
     earlier = _checked(repository, history.pop())
     with _unchanged(repository, seen.live, earlier.name) as now:
         assert now
-        return _go_live(repository, now, earlier, [name for name in history if name in now.history])
+        changed = _with_live(repository, now, earlier, [name for name in history if name in now.history])
+        return deploy(repository, changed, "rollback", earlier.name)
 
 
 def start_canary(repository: Repository, name: str, share: float, *, force: bool = False) -> Deployment:
     """A canary answers patients' films for real, so it must be fit to be promoted."""
     seen, candidate = _trial(repository, name)
-    _refuse(f"{name} was not made the canary", objections(_readable(repository, seen), candidate), force)
+    found = objections(_readable(repository, seen), candidate)
+    _refuse(f"{name} was not made the canary", found, force)
     with _unchanged(repository, seen, name) as now:
         assert now
-        return deploy(repository, now.model_copy(update={"canary": name, "canary_share": share}))
+        changed = now.model_copy(update={"canary": name, "canary_share": share})
+        return deploy(repository, changed, "canary", name, overrode=found)
 
 
 def start_shadow(repository: Repository, name: str) -> Deployment:
     seen, _ = _trial(repository, name)
     with _unchanged(repository, seen, name) as now:
         assert now
-        return deploy(repository, now.model_copy(update={"shadow": name}))
+        return deploy(repository, now.model_copy(update={"shadow": name}), "shadow", name)
 
 
-def stop_trial(repository: Repository, role: str) -> Deployment:
+def stop_trial(repository: Repository, role: Literal["canary", "shadow"]) -> Deployment:
     with writing(repository):
-        return deploy(repository, repository.deployment().without(role))
+        now = repository.deployment()
+        if role not in now.roles:
+            return now
+        return deploy(
+            repository, now.without(role), "stop-canary" if role == "canary" else "stop-shadow", now.roles[role]
+        )
 
 
 def _trial(repository: Repository, name: str) -> tuple[str, Release]:
@@ -131,7 +143,7 @@ def _unchanged(repository: Repository, seen: str | None, name: str) -> Iterator[
         yield now
 
 
-def _go_live(repository: Repository, now: Deployment, release: Release, history: Sequence[str]) -> Deployment:
+def _with_live(repository: Repository, now: Deployment, release: Release, history: Sequence[str]) -> Deployment:
     """Its own trial is over, and so is a canary that answers another question. Other trials go on."""
     changed = now.model_copy(update={"live": release.name, "history": tuple(history)})
     for role in ("canary", "shadow"):
@@ -141,4 +153,4 @@ def _go_live(repository: Repository, now: Deployment, release: Release, history:
     if canary and (reasons := unanswered(release, canary)):
         log.warning("The canary %s is stopped, because %s.", canary.name, reasons[0])
         changed = changed.without("canary")
-    return deploy(repository, changed)
+    return changed

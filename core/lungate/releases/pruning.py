@@ -4,7 +4,8 @@ import shutil
 from contextlib import suppress
 
 from lungate.errors import ReleaseError
-from lungate.releases.publishing import deploy, record_last_version, writing
+from lungate.releases.deployment_log import deploy
+from lungate.releases.publishing import record_last_version, writing
 from lungate.releases.repository import Repository
 
 
@@ -30,7 +31,9 @@ def prune(repository: Repository, names: list[str]) -> None:
         for name in names:
             with suppress(ReleaseError):
                 theirs |= {repository.model_file(model).parent for model in repository.release(name).models}
-        deploy(repository, now.model_copy(update={"history": tuple(name for name in now.history if name not in names)}))
+        if names:
+            history = tuple(name for name in now.history if name not in names)
+            deploy(repository, now.model_copy(update={"history": history}), "prune", *names)
         for name in names:
             repository.manifest_file(name).unlink(missing_ok=True)
         for folder in theirs - needed:

@@ -15,6 +15,7 @@ from lungate.inference import selfcheck
 from lungate.inference.local import LocalBackend, Session
 from lungate.releases import triton_config
 from lungate.releases.deployment import Deployment
+from lungate.releases.deployment_log import deploy
 from lungate.releases.manifest import Release
 from lungate.releases.model import ModelFile
 from lungate.releases.repository import PACKAGED, Repository
@@ -76,13 +77,8 @@ def publish(source: Repository, release: Release, target: Repository) -> Release
         release = release.model_copy(update={"models": models})
         write_atomically(target.manifest_file(release.name), release.model_dump_json(indent=1).encode() + b"\n")
         if not target.deployment_file.exists():
-            deploy(target, Deployment(live=release.name))
+            deploy(target, Deployment(live=release.name), "promote", release.name)
     return release
-
-
-def deploy(repository: Repository, deployment: Deployment) -> Deployment:
-    write_atomically(repository.deployment_file, deployment.model_dump_json(indent=1).encode() + b"\n")
-    return deployment
 
 
 def versions(folder: Path) -> list[int]:

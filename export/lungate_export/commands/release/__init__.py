@@ -2,7 +2,7 @@
 
 import click
 
-from lungate_export.commands.release import comparing, copying, deploying, describing, upkeep
+from lungate_export.commands.release import comparing, copying, deploying, describing, log, upkeep
 
 command = click.Group(
     help="Keep a site's model repository, and choose what its gateways serve.",
@@ -18,5 +18,6 @@ command = click.Group(
         upkeep.prune,
         upkeep.reference,
         upkeep.plans_,
+        log.log_,
     ],
 )

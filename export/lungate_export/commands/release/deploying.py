@@ -8,7 +8,7 @@ from lungate.commands.options import FOLDER, data_option, split_option
 from lungate.commands.table_options import table_options
 from lungate.errors import ReleaseError
 from lungate.releases import promotion
-from lungate.releases.deployment import Deployment
+from lungate.releases.deployment import Deployment, Served
 from lungate.releases.manifest import Release
 from lungate.releases.repository import Repository
 from lungate.tables.options import TableOptions
@@ -92,6 +92,9 @@ def _check_name_or_stop(name: str | None, stop: bool) -> None:
 
 
 def _say(deployment: Deployment) -> None:
-    for role, name in deployment.roles.items():
-        share = f" for {deployment.canary_share:.0%} of studies" if role == "canary" else ""
-        click.echo(f"{role}: {name}{share}")
+    click.echo("\n".join(describe_roles(deployment)))
+
+
+def describe_roles(served: Served) -> list[str]:
+    share = {"canary": f" for {served.canary_share:.0%} of studies"}
+    return [f"{role}: {name}{share.get(role, '')}" for role, name in served.roles.items()]
