@@ -101,6 +101,10 @@ def test_a_release_says_how_each_model_was_trained(repository, runs):
         assert (training.data_digest, training.code_versions) == (record.data_digest, (code_version(),))
     segmenter, classifier, _ = (model.provenance for model in release.models)
     assert classifier.training.segmenter_checksum == segmenter.source_checksum
+    card = lungate("release", "card", "tiny", "--repository", repository.root).stdout
+    assert "not recorded" not in card
+    for fact in (classifier.training.data_digest, code_version(), '"learning_rate": 0.005', "this release's lung_unet"):
+        assert fact in card
 
 
 def test_a_release_holds_no_patient_and_no_path(join, runs, manifest, tmp_path):

@@ -9,6 +9,7 @@ command = click.Group(
     commands=[
         copying.import_,
         describing.list_,
+        describing.card,
         comparing.compare,
         deploying.init,
         deploying.promote,

@@ -1,13 +1,16 @@
 """Saying what a repository's releases are."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 import click
 
 from lungate.errors import ReleaseError
+from lungate.files import write_atomically
+from lungate.releases.card import model_card
 from lungate.releases.manifest import Release
-from lungate.releases.repository import Repository
+from lungate.releases.repository import Repository, locate
 from lungate_export.commands.release.options import site_option
 
 
@@ -25,6 +28,24 @@ def list_(as_json: bool, repository: Repository) -> None:
         except ReleaseError as error:
             row["error"] = rest = str(error)
         click.echo(json.dumps(row) if as_json else f"{name:{max(map(len, names))}}  {row['role']:6}  {rest}".rstrip())
+
+
+@click.command()
+@click.argument("name", required=False)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write it to this file, not the screen.")
+@click.option(
+    "--repository",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    envvar="LUNGATE_SERVE_REPOSITORY",
+    help="[default: $LUNGATE_SERVE_REPOSITORY, or else the starter's]",
+)
+def card(name: str | None, out: Path | None, repository: Path | None) -> None:
+    """Write the model card of NAME, or of the live release, in Markdown."""
+    text = model_card(locate(repository, name)[1])
+    if out:
+        write_atomically(out, text.encode())
+    else:
+        click.echo(text, nl=False)
 
 
 def facts_of(release: Release) -> dict[str, Any]:
