@@ -8,6 +8,7 @@ command = click.Group(
     help="Keep a site's model repository, and choose what its gateways serve.",
     commands=[
         copying.import_,
+        copying.push,
         describing.list_,
         describing.card,
         comparing.compare,
