@@ -1,5 +1,6 @@
 """Changing releases under traffic."""
 
+import hashlib
 import json
 import shutil
 from contextlib import ExitStack
@@ -139,6 +140,31 @@ def test_canary_and_shadow(site, tmp_path):
         assert by_hash[:12] == by_hash[12:]
         assert len(set(by_hash)) == 2
     assert release(site, "promote", "trial") == "live: trial\n"
+
+
+def test_a_shadows_disagreement_is_traced_to_its_request_with_no_patient_in_the_log(site):
+    live = site.release()
+    opacity = live.calibrations["lung_opacity"]
+    for name, threshold in (("deaf", 1), ("eager", 0)):
+        findings = {"lung_opacity": opacity.model_copy(update={"threshold": threshold, "margin": 0})}
+        publish(site, live.derived(name, heads=live.heads.model_copy(update={"findings": findings})), site)
+    release(site, "promote", "deaf")
+    release(site, "shadow", "eager")
+    file = forms.dicom(forms.sample(), PatientID="PLANTED", PatientName="PLANTED", StudyInstanceUID="1.2.987654321")
+    with Service("serve", "--repository", site.root) as service, Client(service.address) as client:
+        until(lambda: service.metric("lungate_release_info", role="shadow"))
+        study = client.screen_study([Request(file, id="PLANTED")])
+        until(lambda: service.metric("lungate_shadow_total", result="disagree"))
+        (line,), (audit,) = service.lines("the shadow disagrees"), service.lines("audit")
+        assert "PLANTED" not in service.log
+        assert "987654321" not in service.log
+    assert line["request_id"] == audit["request_id"] == f"{study.request_id}-1"
+    assert (line["image_sha256"], line["release"], line["shadow"]) == (
+        hashlib.sha256(file).hexdigest(),
+        "deaf",
+        "eager",
+    )
+    assert line["differences"] == {"findings.lung_opacity": {"served": "absent", "shadow": "present"}}
 
 
 def test_import_list_compare_and_prune(site, tmp_path):

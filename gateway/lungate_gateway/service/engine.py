@@ -60,10 +60,11 @@ class Engine:
             if needs_detail(result.notices):
                 image = (await self._decode(job, request, [*routing.image_sizes, DETAIL])).image
                 result = await self._examine(job, chosen, image, request)
+            job.audit["image_sha256"] = await hashing if hashing else sha256
             if (shadow := routing.loaded.get("shadow")) and not isinstance(image, Refusal):
                 busy = self._films > 2 * self._workers.count
-                self._shadow.offer(shadow, image, replace(request, image=b""), result, busy=busy)
-            job.audit["image_sha256"] = await hashing if hashing else sha256
+                film = Decoded(image, replace(request, image=b"", pictures=()), {})
+                self._shadow.offer(shadow, film, result, job.audit, busy=busy)
         finally:
             self._films -= 1
             if hashing:

@@ -81,7 +81,7 @@ def canary(name: str | None, stop: bool, share: float, force: bool, repository: 
 @_stop_option
 @site_option
 def shadow(name: str | None, stop: bool, repository: Repository) -> None:
-    """Run a release beside the live one when there is time. Only the metrics see its answers."""
+    """Run a release beside the live one when there is time. Only the metrics and the log see its answers."""
     _check_name_or_stop(name, stop)
     _say(promotion.start_shadow(repository, name) if name else promotion.stop_trial(repository, "shadow"))
 
