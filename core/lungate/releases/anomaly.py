@@ -1,6 +1,7 @@
 """How strange a film is: the models' summed anomaly scores, fused with a distance between a classifier's features."""
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from lungate.arrays import Array
 from lungate.releases.stored import Numbers, Stored
@@ -11,6 +12,7 @@ class Gaussian(Stored):
 
     mean: Numbers
     whitening: Numbers
+    share: PositiveFloat = 1  # how common the class is, beside the others
 
 
 class FeatureDistance(Stored):
@@ -24,6 +26,11 @@ class FeatureDistance(Stored):
         projected = features @ self.projection
         whitened = [(projected - gaussian.mean) @ gaussian.whitening for gaussian in self.gaussians.values()]
         return np.stack([np.linalg.norm(each, axis=-1) for each in whitened], -1)
+
+    def mean_log(self, features: Array) -> float:
+        """Over the known classes, each by its share. A film far from the commonest class is the more unusual."""
+        shares = np.array([gaussian.share for gaussian in self.gaussians.values()])
+        return float(np.log(self.to_classes(features) + 1e-6) @ shares / shares.sum())
 
 
 class AnomalyHead(Stored):

@@ -1,5 +1,6 @@
 """Fitting the anomaly score. No film of the target class has any part in it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.covariance import LedoitWolf
 from sklearn.decomposition import PCA
 
 from lungate.arrays import Array
-from lungate.pipeline.heads.anomaly import class_distances, terms
+from lungate.pipeline.heads.anomaly import terms
 from lungate.pipeline.networks import having
 from lungate.releases.anomaly import AnomalyHead, FeatureDistance, Gaussian
 from lungate.releases.model import ModelFile, Role, with_role
@@ -50,7 +51,7 @@ def fit_anomaly(
 
     usual = [case for case in validation if case.film.label in classes]
     usual = usual or [case for case in validation if case.film.label != target] or list(validation)
-    parts = np.array([terms(case.tensors, class_distances(distance, case.tensors)) for case in usual])
+    parts = np.array([terms(distance, case.tensors) for case in usual])
     # Features that learned the target are no test of novelty, so the anomaly models then score alone.
     weights = np.array([1, 1 if distance and blind else 0]) / (parts.std(0) + 1e-9)
     weights /= (parts @ weights).std() + 1e-9
@@ -74,7 +75,9 @@ def _fit_distance(member: int, known: Sequence[Case], validation: Sequence[Case]
     scale = features.std(0) + 1e-3 * features.std() + 1e-9
     dimensions = max(1, min(_DIMENSIONS, len(features) // 4, features.shape[1]))
     projection = (PCA(dimensions, random_state=0).fit(features / scale).components_ / scale).T
-    gaussians = {label: _gaussian(own_features @ projection) for label, own_features in by_class.items()}
+    # The known films are capped for each class, so only the held-out ones show how common each is.
+    counts = Counter(case.film.label for case in validation)
+    gaussians = {label: _gaussian(own @ projection, counts[label] + 1) for label, own in by_class.items()}
     distance = FeatureDistance(member=member, projection=projection, gaussians=gaussians, limit=0)
     nearest = distance.to_classes(_features(validation, member)).min(1)
     return distance.model_copy(update={"limit": float(np.quantile(nearest, _USUAL))})
@@ -84,6 +87,6 @@ def _features(cases: Sequence[Case], member: int) -> Array:
     return np.array([having(case.tensors, Role.FEATURES)[member].values for case in cases], np.float64)
 
 
-def _gaussian(points: Array) -> Gaussian:
+def _gaussian(points: Array, share: float) -> Gaussian:
     covariance = LedoitWolf().fit(points).covariance_ + 1e-9 * np.eye(points.shape[1])
-    return Gaussian(mean=points.mean(0), whitening=np.linalg.cholesky(np.linalg.inv(covariance)))
+    return Gaussian(mean=points.mean(0), whitening=np.linalg.cholesky(np.linalg.inv(covariance)), share=share)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.stats import spearmanr
 
-from lungate.pipeline.heads.anomaly import class_distances, terms
+from lungate.pipeline.heads.anomaly import terms
 from lungate.releases.model import Role
 from lungate_training.evaluation.predictions import Predictions
 
@@ -22,7 +22,7 @@ def anomaly_figures(predictions: Predictions) -> dict[str, Any]:
     area = predictions.column(lambda case: case.lung_area)
 
     def term(index: int) -> Any:
-        return predictions.column(lambda case: terms(case.tensors, class_distances(head.distance, case.tensors))[index])
+        return predictions.column(lambda case: terms(head.distance, case.tensors)[index])
 
     scores = {"anomaly_score": served, "randgan": term(0), "feature_distance": term(1), "small_lungs_alone": -area}
     if head.distance is None:

@@ -21,8 +21,7 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     head = release.heads.anomaly
     if head is None:
         return Answer()
-    distances = class_distances(head.distance, tensors)
-    score = float(terms(tensors, distances) @ head.weights + head.offset)
+    score = float(terms(head.distance, tensors) @ head.weights + head.offset)
     fields: dict[str, Any] = {
         "anomaly_score": score,
         "anomaly_scores": {each.labels[0]: float(each.values[0]) for each in having(tensors, Role.ANOMALY_SCORE)},
@@ -30,19 +29,16 @@ def answer(release: Release, tensors: Sequence[Tensor]) -> Answer:
     if release.reference.anomaly_in_range is not None:
         fields["anomaly_percentile"] = float(np.interp(score, release.reference.anomaly_in_range, np.arange(101)))
     familiarity = head.familiarity or head.distance
-    if familiarity and class_distances(familiarity, tensors).min() > familiarity.limit:
+    if familiarity and familiarity.to_classes(_features(familiarity, tensors)).min() > familiarity.limit:
         return Answer(fields, [notice(NoticeCode.UNLIKE_TRAINING_FILMS)])
     return Answer(fields)
 
 
-def class_distances(distance: FeatureDistance | None, tensors: Sequence[Tensor]) -> Array:
-    """From the film's features to each known class. It is empty for a release that has no features."""
-    if distance is None:
-        return np.empty(0)
-    return distance.to_classes(having(tensors, Role.FEATURES)[distance.member].values)
-
-
-def terms(tensors: Sequence[Tensor], distances: Array) -> Array:
+def terms(distance: FeatureDistance | None, tensors: Sequence[Tensor]) -> Array:
     """The two numbers that the score weighs: the sum of the models' own scores, and the mean log distance."""
     summed = np.concatenate([each.values for each in having(tensors, Role.ANOMALY_SCORE)]).sum()
-    return np.array([summed, np.log(distances + 1e-6).mean() if distances.size else 0])
+    return np.array([summed, distance.mean_log(_features(distance, tensors)) if distance else 0])
+
+
+def _features(distance: FeatureDistance, tensors: Sequence[Tensor]) -> Array:
+    return having(tensors, Role.FEATURES)[distance.member].values
