@@ -4,17 +4,11 @@ The files are of other films and sizes than the serving benchmark's. Processor t
 this one starts, and for this one, which is the caller and the archive, and holds the `Screener`. For Linux.
 """
 
-import http.client
-import io
-import re
 import tempfile
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from http.cookies import SimpleCookie
 from pathlib import Path
-from urllib.parse import urlencode
 
 import click
 import numpy as np
@@ -23,6 +17,7 @@ import pydicom
 from pydicom import uid
 from tests.kit import forms, pacs
 from tests.kit.processes import Service, lungate, until
+from tests.kit.web import Visitor, add_accounts
 
 from benchmarks import files
 from lungate import Screener
@@ -30,11 +25,9 @@ from lungate.client import Client
 from lungate.imaging.decode import decode
 from lungate.imaging.sources import films_in
 from lungate.machine import keep_freed_memory
-from lungate_gateway.web.accounts import Accounts
 
 SHAPES = {"Small": (400, 360), "Large": (2800, 2320)}
 CALLERS = 4
-EMAIL, PASSWORD = "someone@example.org", "a long enough password"
 
 
 def in_parallel(send, paths):
@@ -83,34 +76,18 @@ def bridge(scratch):
 
 @contextmanager
 def page(scratch):
-    """Each upload gets its page, with the overlay."""
-    cookies, local = SimpleCookie(), threading.local()
-
-    def fetch(path, body=None, kind="application/x-www-form-urlencoded"):
-        local.connection = getattr(local, "connection", None) or http.client.HTTPConnection("127.0.0.1", web.port)
-        headers = {"Content-Type": kind, "Cookie": "; ".join(f"{name}={each.value}" for name, each in cookies.items())}
-        local.connection.request("GET" if body is None else "POST", path, body, headers)
-        response = local.connection.getresponse()
-        cookies.load(response.headers.get("Set-Cookie", ""))
-        return response.read().decode()
-
-    def token(path):
-        return re.search(r'name="csrf_token"[^>]* value="([^"]+)"', fetch(path))[1]
+    """Each upload gets its case's page, with both pictures."""
 
     def upload(path):
-        body = io.BytesIO()
-        for name, value in (("csrf_token", csrf), ("age", 50), ("sex", "Not stated")):
-            body.write(f'--edge\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n{value}\r\n'.encode())
-        body.write(b'--edge\r\nContent-Disposition: form-data; name="film"; filename="film"\r\n\r\n')
-        body.write(path.read_bytes() + b"\r\n--edge--\r\n")
-        assert "Release " in fetch("/", body.getvalue(), "multipart/form-data; boundary=edge")
+        case = visitor.upload(path.read_bytes(), reference=f"{path.parent.name} {path.name}")
+        assert "Release " in case.text
+        for kind in ("overlay", "preview"):
+            visitor.get(f"{case.url}/{kind}.jpg").raise_for_status()
 
+    add_accounts(scratch / "web")
     with Service("serve") as gateway, Service("web", "--state", scratch / "web", "--server", gateway.address) as web:
-        person = {"name": "Someone", "email": EMAIL, "password": PASSWORD, "terms": "y"}
-        fetch("/register", urlencode(person | {"csrf_token": token("/register")}))
-        Accounts(scratch / "web", create=False).approve(EMAIL)
-        fetch("/sign-in", urlencode(person | {"csrf_token": token("/sign-in")}))
-        csrf = token("/")
+        visitor = Visitor(f"http://{web.address}")
+        visitor.sign_in()
         yield lambda paths: in_parallel(upload, paths)
 
 

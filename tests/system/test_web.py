@@ -1,200 +1,290 @@
-"""The web page, in a real browser and with a real SMTP server."""
+"""The web page as a clinic uses it, in a real browser and with a real gateway and SMTP server."""
 
-import email
-import email.policy
-import io
-import os
 import re
-from types import SimpleNamespace
+import socket
+from datetime import date, timedelta
 
+import numpy as np
 import pytest
-from aiosmtpd.controller import Controller
-from selenium import webdriver
-from selenium.webdriver.common.by import By
+from selenium.webdriver import ActionChains
 
 from lungate.client import Client
-from lungate.errors import LungateError
-from lungate_gateway.settings import load
-from lungate_gateway.web.accounts import Accounts
-from lungate_gateway.web.app import make_app
-from lungate_gateway.web.config import WebSettings
-from tests.kit.needs import needs_program
+from lungate.results import wording
+from lungate.results.film import Request
+from tests.kit import forms
+from tests.kit.browser import Browser
+from tests.kit.mail import SENDER, Mailbox
 from tests.kit.processes import Service, free_port, lungate, until
+from tests.kit.web import DOCTOR, NURSE, PASSWORD, REFERENCE, Site, stored_bytes
 
-PASSWORD = "a long enough password"
 MARKUP = "<img src=x id=planted>"
+NEW_PASSWORD = "ein längeres Kennwort"
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with Browser() as browser:
+        yield browser
 
 
 @pytest.fixture
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = needs_program("chromium")
-    flags = [
-        "headless",
-        "disable-gpu",
-        "disable-quic",
-        "no-first-run",
-        "disable-background-networking",
-        "disable-component-update",
-    ]
-    flags += ["disable-sync", "no-proxy-server", "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
-    if os.geteuid() == 0:
-        flags.append("no-sandbox")
-    for flag in flags:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(needs_program("chromedriver"))) as driver:
-        yield driver
+def browser(chromium):
+    chromium.get("about:blank")
+    chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
+    chromium.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
+    chromium.show_as("screen")
+    chromium.resize(1200)
+    return chromium
 
 
 @pytest.fixture
 def mailbox():
-    box = SimpleNamespace(mail=[], address=f"127.0.0.1:{(port := free_port())}")
-
-    async def receive(server, session, envelope):
-        box.mail.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
-        return "250 OK"
-
-    server = Controller(SimpleNamespace(handle_DATA=receive), "127.0.0.1", port, server_hostname="localhost")
-    server.start()
-    yield box
-    server.stop()
+    with Mailbox() as box:
+        yield box
 
 
-def submit(browser, url, **values):
-    browser.get(url)
-    for name, value in values.items():
-        field = browser.find_element(By.ID, name)
-        field.click() if value is True else field.send_keys(str(value))
-    browser.execute_script("window.submitted = true")
-    browser.find_element(By.ID, "submit").click()
-    until(lambda: browser.execute_script("return !window.submitted && document.readyState == 'complete'"))
-    return browser.find_element(By.TAG_NAME, "body").text
+@pytest.fixture
+def page(tmp_path, client, mailbox, browser):
+    """The nurse is signed in to it."""
+    with Site(tmp_path / "state", client, **mailbox.settings) as site:
+        browser.sign_in(site.home)
+        yield site
 
 
-def test_a_person_registers_signs_in_and_screens(browser, mailbox, gateway, data, film, screen, tmp_path):
-    (chest := tmp_path / f"{MARKUP} Doe.dcm").write_bytes(film)
-    (tmp_path / "broken.dcm").write_bytes(film[:4000])
+@pytest.fixture
+def write_film(tmp_path_factory):
+    """Each is a study of its own, under the name that an export to a CD gives it."""
+
+    def write(name="IM000001", **tags):
+        (path := tmp_path_factory.mktemp("film") / name).write_bytes(forms.dicom(forms.sample(), **tags))
+        return path
+
+    return write
+
+
+def patient(film, **changes):
+    return {"film": film, "reference": REFERENCE, "age": 60, "sex": "Female"} | changes
+
+
+def case_count(site):
+    return len(site.cases.recent(site.accounts.by_email(NURSE), 99))
+
+
+def test_a_person_registers_screens_a_film_and_recovers_a_password(
+    browser, mailbox, gateway, client, write_film, tmp_path
+):
+    chest, home = write_film(f"{MARKUP} Doe.dcm"), f"http://127.0.0.1:{(port := free_port())}/"
     state = ["--state", tmp_path / "state"]
-    with Service(
-        "web", *state, "--server", gateway.address, "--smtp", mailbox.address, "--smtp-from", "lungate@clinic.test"
-    ) as web:
-        home, who = f"http://{web.address}/", {"email": "Nurse@clinic.test", "password": PASSWORD}
-        assert "approved" in submit(browser, home + "register", name=MARKUP, terms=True, **who)
-        assert "waiting" in submit(browser, home, **who)
-        lungate("web", *state, "approve", "nurse@clinic.test")
-        assert "Screen a film" in submit(browser, home, **who)
+    options = ["--server", gateway.address, "--url", home, "--contact", "Radiology IT", *mailbox.flags]
+    with Service("web", *state, *options, port=port) as web:
+        person = {"name": MARKUP, "email": "Nurse@clinic.test", "password": PASSWORD, "terms": True}
+        assert "Ask Radiology IT" in browser.submit(home + "register", **person)
+        assert "waiting for approval. Ask Radiology IT" in browser.sign_in(home)
+        lungate("web", *state, "approve", NURSE)
+        assert "Screen a film" in browser.sign_in(home)
 
-        page = submit(browser, home, film=chest, age=64, sex="Female")
-        assert f"{screen(film).scores.probability:.1%}" in page
-        assert "cannot tell COVID-19 from other pneumonia" in page
-        assert page.count(MARKUP) == 2
-        assert not browser.find_elements(By.ID, "planted")
-        assert browser.execute_script("return document.querySelector('figure img').naturalWidth") == 660
-        for name, width in (("wide", 1200), ("narrow", 360)):
-            size = {
-                "width": width,
-                "height": 900 if width > 400 else 1500,
-                "deviceScaleFactor": 1,
-                "mobile": width < 400,
-            }
-            browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
-            assert browser.execute_script("return document.documentElement.scrollWidth") <= width
-            browser.save_screenshot(tmp_path / f"{name}.png")
+        shown = browser.submit(home, **patient(chest, reference=f"Okafor {MARKUP}"))
+        expected = client.screen(Request(chest.read_bytes(), age=60))
+        assert browser.text("h1") == expected.summary
+        assert all(line in shown for line in [*wording.figures(expected.scores), *expected.scores.limits])
+        assert shown.count(MARKUP) == 3
+        assert not browser.all("#planted")
+        assert [picture.get_property("naturalWidth") for picture in browser.all("figure img")] == [660, 660]
+        address, code = browser.current_url, browser.text("#case")
 
-        (mail,) = mailbox.mail
-        assert mail["To"] == "nurse@clinic.test"
-        assert browser.find_element(By.ID, "case").text in mail["Subject"]
-        assert "cannot tell COVID-19 from other pneumonia" in mail.get_content()
-        assert not re.search(r"Doe|Patient\b|[Ff]emale|\bage\b", mail.as_string())
+        mail = mailbox.wait_for()
+        assert (mail["To"], mail["Subject"]) == (NURSE, f"Lungate result for case {code}")
+        assert mail.get_content().startswith(expected.summary)
+        assert address in mail.get_content()
+        assert not re.search(r"Okafor|Doe|Patient\b|[Ff]emale|\bage\b", mail.as_string())
+        until(lambda: "was e-mailed to you" in browser.text())
 
-        knee = submit(browser, home, film=min((data / "not_frontal/knee").iterdir()), age=64)
-        assert "Not screened" in knee
-        assert "does not look like a frontal chest film" in knee
-        assert "cut short" in submit(browser, home, film=tmp_path / "broken.dcm", age=64)
-        assert "Doe" not in web.log
-    assert {file.name for file in (tmp_path / "state").iterdir()} == {"accounts.sqlite", "accounts.sqlite-journal"}
-    assert PASSWORD.encode() not in (tmp_path / "state/accounts.sqlite").read_bytes()
+        browser.press("#sign-out")
+        assert "keeps its old password" in browser.submit(home + "register", **person)
+        browser.press("main .note a")
+        browser.fill(email=NURSE)
+        assert "a link is on its way" in browser.press()
+        link = re.search(r"http\S+", mailbox.wait_for(2).get_content())[0]
+        assert "new password is set" in browser.submit(link, password=NEW_PASSWORD, again=NEW_PASSWORD)
+        browser.get(link)
+        assert "used already" in browser.text()
 
-
-@pytest.fixture
-def accounts(tmp_path):
-    made = Accounts(tmp_path)
-    for address in ("a@clinic.test", "b@clinic.test"):
-        made.register("A nurse", address, PASSWORD)
-        made.approve(address)
-    return made
+        browser.submit(address, email=NURSE, password=NEW_PASSWORD)  # the e-mail's link leads through the sign-in
+        assert browser.current_url == address
+        changed = browser.submit(home + "password", current=NEW_PASSWORD, password=PASSWORD, again=PASSWORD)
+        assert "password is changed" in changed
+        assert not re.search(f"Okafor|Doe|{link.partition('=')[2]}", web.log + gateway.log)
+        assert [line["case"] for line in web.lines("audit")] == [code]
+    stored = stored_bytes(tmp_path / "state")
+    assert not any(secret in stored for secret in (PASSWORD.encode(), b"Test^Patient", chest.read_bytes()[-9000:-8000]))
 
 
-@pytest.fixture
-def app(accounts, client):
-    return make_app(WebSettings(), accounts, client)
+def test_two_patients_with_one_file_name_are_told_apart_found_and_deleted(browser, page, write_film):
+    for reference in ("Adeyemi 17", "Bergström 23"):
+        browser.submit(page.home, **patient(write_film(PatientID=reference[-2:]), reference=reference))
+        assert browser.text("#reference") == reference
+        assert not browser.all("#comparison")
+    browser.press("header a[href='/cases']")
+    assert [link.text for link in browser.all("tbody a")] == ["Bergström 23", "Adeyemi 17"]
+
+    browser.fill(words=" BERGSTRÖM")
+    browser.press()
+    assert "berg" not in browser.current_url.lower()
+    browser.press("tbody a")
+    address = browser.current_url
+    browser.back()
+    assert [link.text for link in browser.all("tbody a")] == ["Bergström 23"]
+
+    browser.get(address)
+    browser.one("#delete summary").click()
+    assert "is deleted" in browser.press("#delete button")
+    assert [link.text for link in browser.all("tbody a")] == ["Adeyemi 17"]
+    browser.get(address)
+    assert "no such case" in browser.text()
 
 
-def post(visitor, path, **values):
-    token = re.search(r'name="csrf_token"[^>]* value="([^"]+)"', visitor.get(path).text)[1]
-    return visitor.post(path, data=values | {"csrf_token": token}, follow_redirects=True)
+def test_a_case_is_compared_with_the_same_references_previous_one(browser, page, client, write_film):
+    earlier, later = write_film(StudyDate=f"{date.today() - timedelta(3):%Y%m%d}"), write_film()
+    browser.submit(page.home, **patient(earlier))
+    first = browser.current_url
+    browser.submit(page.home, **patient(later, reference=REFERENCE.lower()))
+    previous = client.screen(Request(earlier.read_bytes(), age=60))
+    assert browser.text("h1") == client.screen_study([Request(later.read_bytes(), age=60)], previous=previous).summary
+    assert "previous study" in browser.text("h1")
+    browser.press("#comparison a")
+    assert browser.current_url == first
 
 
-def signed_in(app, address="a@clinic.test"):
-    visitor = app.test_client()
-    assert "Screen a film" in post(visitor, "/sign-in", email=address, password=PASSWORD).text
-    return visitor
+@pytest.mark.parametrize("scripts", [True, False])
+def test_one_upload_is_one_case_through_a_double_click_reload_and_back(browser, page, mailbox, write_film, scripts):
+    browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+    browser.get(page.home)
+    browser.fill(**patient(write_film()))
+    ActionChains(browser).double_click(browser.one("#submit")).perform()
+    code = until(lambda: browser.text("#case"))
+    browser.refresh()
+    browser.press("a.button")
+    browser.back()
+    assert until(lambda: browser.text("#case")) == code
+    mailbox.wait_for()
+    page.close()  # which waits for any e-mail that is on its way
+    assert (case_count(page), len(mailbox.mail)) == (1, 1)
 
 
-def test_nobody_can_ask_for_anothers_result(app, film):
-    answer = post(signed_in(app), "/", film=(io.BytesIO(film), "mine.dcm"), age=50, sex="Male")
-    assert "mine.dcm" in answer.text
-    assert answer.headers["Cache-Control"] == "no-store"
-    pages = [rule.rule for rule in app.url_map.iter_rules() if rule.endpoint != "static"]
-    assert sorted(pages) == ["/", "/register", "/sign-in", "/sign-out"]
-    for visitor in (signed_in(app, "b@clinic.test"), app.test_client()):
-        assert not any("mine.dcm" in visitor.get(page, follow_redirects=True).text for page in pages)
+@pytest.mark.parametrize("scripts", [True, False])
+def test_back_gives_the_next_user_nothing_of_the_last_patient(browser, page, write_film, scripts):
+    browser.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": not scripts})
+    browser.submit(page.home, **patient(write_film()))
+    browser.submit(page.home, **patient(write_film(PatientSex="M")))  # which is refused
+    browser.submit(page.home + "cases", words=REFERENCE)
+    browser.get(page.home)
+    browser.fill(**patient(write_film()))  # which is never sent
+    browser.press("#sign-out")
+    browser.sign_in(page.home, DOCTOR)
+    forms_seen = 0
+    while browser.current_url != "about:blank":
+        browser.back()
+        if "ERR_CACHE_MISS" in browser.page_source:  # the browser offers to send the refused form again
+            browser.refresh()
+            assert "earlier session, so the film was not screened" in browser.text()
+        until(lambda: browser.current_url == "about:blank" or browser.text())
+        assert REFERENCE not in browser.page_source
+        if browser.all("#upload"):
+            assert [browser.value(name) for name in ("film", "reference", "age")] == ["", "", ""]
+            forms_seen += 1
+    assert forms_seen >= 3
+    assert not page.cases.recent(page.accounts.by_email(DOCTOR), 1)
 
 
-def test_forms_need_their_token_and_uploads_need_an_account(app, film):
-    assert signed_in(app).post("/", data={"film": (io.BytesIO(film), "f"), "age": 50}).status_code == 400
-    assert app.test_client().post("/", data={"film": (io.BytesIO(film), "f")}).location == "/sign-in"
+def test_a_refusal_keeps_the_form(browser, page, mailbox, write_film, film, tmp_path):
+    (broken := tmp_path / "broken.dcm").write_bytes(film[:4000])
+    (blank := tmp_path / "blank.png").write_bytes(forms.png(np.zeros((500, 500), np.uint8)))
+    with (huge := tmp_path / "huge.dcm").open("wb") as file:
+        file.truncate(2**30)
+    browser.get(page.home)
+    browser.fill(**patient(broken))
+    for file, cause in ((broken, "cut short"), (blank, wording.NO_RESULT), (huge, "too large")):
+        browser.fill(film=file)
+        assert cause in browser.press()
+        assert [browser.value(name) for name in ("reference", "age", "sex")] == [REFERENCE, "60", "Female"]
+        assert browser.value("film").endswith(file.name)
+    assert (case_count(page), mailbox.mail) == (0, [])
+    browser.fill(film=write_film())
+    assert "What to do next" in browser.press()
 
 
-def test_a_refused_upload_gives_its_slot_back(app):
-    visitor = signed_in(app)
-    assert [visitor.post("/").status_code for _ in range(9)] == [400] * 9
+def test_details_that_contradict_the_file_must_be_corrected_or_confirmed(browser, page, write_film):
+    chest = write_film(PatientAge="034Y", PatientSex="M")
+    asked = browser.submit(page.home, **patient(chest))
+    assert "age as 34, but 60 was entered" in asked
+    assert "sex as male, but female was entered" in asked
+    browser.fill(confirmed=True, age=34)  # the tick was for other details
+    assert "age as 34" not in (asked := browser.press())
+    assert "sex as male" in asked
+    assert case_count(page) == 0
+    browser.fill(confirmed=True)
+    assert "sex as male, but female was entered" in browser.press()
+    assert case_count(page) == 1
 
 
-def test_sign_in_attempts_are_limited(app):
-    visitor = app.test_client()
-    statuses = [
-        post(visitor, "/sign-in", email=" A@clinic.test", password=word).status_code for word in [*"12345", PASSWORD]
-    ]
-    assert statuses == [200] * 5 + [429]
+def test_an_upload_after_the_session_has_ended_says_so(browser, page, write_film):
+    browser.get(page.home)
+    browser.fill(**patient(write_film()))
+    page.accounts.sign_out(NURSE)
+    assert "session had ended, so the film was not screened" in browser.press()
+    assert browser.text("h1") == "Sign in"
 
 
-def test_registering_again_takes_over_nothing_and_a_header_is_no_address(app, accounts):
-    for address in ("a@clinic.test", "c@clinic.test\r\nBcc: d@clinic.test", "c@clinic.test, d@clinic.test"):
-        post(app.test_client(), "/register", name="Other", email=address, password="another long password", terms="y")
-    assert [(account.email, account.name) for account in accounts.everyone()] == [
-        (f"{x}@clinic.test", "A nurse") for x in "ab"
-    ]
+def test_a_hung_gateway_shows_progress_and_then_a_failure(browser, write_film, tmp_path):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        Client(f"127.0.0.1:{silent.getsockname()[1]}") as client,
+        Site(tmp_path, client, timeout_seconds=2) as site,
+    ):
+        browser.sign_in(site.home)
+        browser.fill(**patient(write_film()))
+        browser.one("#submit").click()
+        until(lambda: browser.text("#progress") == "Screening the film")
+        until(lambda: "no answer in 2 seconds, so the film was not screened" in browser.text())
+        assert browser.value("film").endswith("IM000001")
 
 
-@pytest.mark.parametrize("ending", ["sign_out", "remove"])
-def test_a_copied_cookie_ends_with_its_session(app, accounts, ending):
-    visitor = signed_in(app)
-    getattr(accounts, ending)("a@clinic.test")
-    assert visitor.get("/").location == "/sign-in"
+def test_a_hung_mail_server_holds_up_no_result_and_its_failure_shows_at_the_top(browser, write_film, tmp_path):
+    silent = socket.create_server(("127.0.0.1", port := free_port()))
+    with silent, Site(tmp_path, smtp=f"127.0.0.1:{port}", smtp_from=SENDER, timeout_seconds=3) as site:
+        browser.sign_in(site.home)
+        assert "What to do next" in browser.submit(site.home, **patient(write_film()))
+        until(lambda: "could not be sent" in browser.text("#mail .error"))
+        assert browser.one("#mail").rect["y"] < browser.one("#zones").rect["y"]
+        silent.close()
+        with Mailbox(port=port) as mailbox:
+            browser.press("#mail-again")
+            until(lambda: "was e-mailed to you" in browser.text())
+            assert len(mailbox.mail) == 1
 
 
-def test_a_gateway_or_mail_server_that_is_down_is_said_plainly(accounts, client, film):
-    def upload(app):
-        return post(signed_in(app), "/", film=(io.BytesIO(film), "f"), age=50, sex="Male").text
+def test_a_case_leads_with_its_meaning_on_a_phone_and_on_paper(browser, write_film, tmp_path):
+    with Site(tmp_path) as site:
+        browser.sign_in(site.home)
+        browser.submit(site.home, **patient(write_film(), reference="W" * 64))
+        address = browser.current_url
+        for width in (1200, 390):
+            browser.resize(width)
+            heights = [browser.one(part).rect["y"] for part in ("h1", "#zones", "#next", "#numbers")]
+            assert heights == sorted(heights)
+        assert [browser.one(f"#right_{level}").text for level in ("upper", "middle", "lower")] == ["0%", "50%", "100%"]
+        assert browser.one("#right_lower text").rect["x"] < browser.one("#left_lower text").rect["x"]  # as on a film
 
-    with Client("127.0.0.1:1") as nobody:
-        assert "was not screened" in upload(make_app(WebSettings(), accounts, nobody))
-    page = upload(make_app(WebSettings(smtp="127.0.0.1:1", smtp_from="l@clinic.test"), accounts, client))
-    assert "Probability" in page
-    assert "could not be sent" in page
+        browser.one("#outline").click()
+        assert (browser.one("#overlay").is_displayed(), browser.one("#preview").is_displayed()) == (False, True)
 
+        browser.show_as("print")
+        assert "W" * 64 in browser.text()
+        assert str(date.today().year) in browser.text("#time")
+        assert wording.DISCLAIMER in browser.text()
+        assert not [each for each in browser.all("button, .button, input, summary, nav") if each.is_displayed()]
 
-def test_off_loopback_needs_tls():
-    with pytest.raises(LungateError, match="off loopback"):
-        load(WebSettings, "TEST_", None, {"host": "0.0.0.0"})
+        browser.show_as("screen")
+        for path in ("", "cases", address.removeprefix(site.home), "password", "register", "sign-in", "forgot"):
+            browser.get(site.home + path)
+            assert browser.execute_script("return document.documentElement.scrollWidth") <= 390

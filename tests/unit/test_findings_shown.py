@@ -1,20 +1,16 @@
 """A release with findings, and no target or anomaly score, in each place where a result is shown."""
 
 import io
-from types import SimpleNamespace
 
-import flask
 import pydicom
 
 from lungate.results.film import PictureKind, Result
 from lungate.results.scores import Decision, Finding, FindingDecision, Scores
 from lungate_gateway.pacs.documents.picture import make_picture
 from lungate_gateway.pacs.documents.report import make_report
-from lungate_gateway.web.accounts import Accounts
-from lungate_gateway.web.app import make_app
-from lungate_gateway.web.config import WebSettings
 from tests.kit import forms
 from tests.kit.pacs import document_for
+from tests.kit.web import Site
 
 FINDINGS = {
     "Atelectasis": Finding(0.01, 0.1, FindingDecision.ABSENT),
@@ -36,10 +32,9 @@ def test_in_the_dicom_objects(film):
 
 
 def test_on_the_page_and_in_a_notebook(tmp_path):
-    field = SimpleNamespace(data=SimpleNamespace(filename="film.dcm"))
-    form = SimpleNamespace(film=field, age=SimpleNamespace(data=50), sex=SimpleNamespace(data="Female"))
-    with make_app(WebSettings(), Accounts(tmp_path), None).test_request_context():
-        page = flask.render_template("result.html", result=RESULT, form=form, case="A", overlay="", mailed=None)
+    with Site(tmp_path) as site:
+        site.answer = RESULT
+        page = site.signed_in().upload(b"a film").text
     for html in (page, RESULT._repr_html_()):
         assert html.index(f"&lt;b&gt;{LINE}") < html.index("Atelectasis: absent")
         assert "<b>e" not in html

@@ -1,11 +1,17 @@
 """Which age a film is screened at, and whether the release is for patients of that age."""
 
+from collections.abc import Sequence
+
 from lungate.imaging.image import Tags
 from lungate.results.notices import Notice, NoticeCode
 from lungate.results.wording import notice
 
 _TOLERANCE = 2  # in years, since one source rounds, another truncates, and a birthday may lie between them
 _CAPPED = 89  # anonymisers write all ages from here up as one
+
+
+def ages_disagree(ages: Sequence[float]) -> bool:
+    return max(ages) - min(ages) >= _TOLERANCE and min(ages) < _CAPPED
 
 
 def check_age(
@@ -28,7 +34,7 @@ def check_age(
     outside = [age for age in ages if not youngest <= age <= oldest]
     if outside:
         notices.append(notice(NoticeCode.AGE_OUT_OF_RANGE, age=outside[0], youngest=youngest, oldest=oldest))
-    if max(ages) - min(ages) >= _TOLERANCE and min(ages) < _CAPPED:
+    if ages_disagree(ages):
         notices.append(notice(NoticeCode.AGES_DISAGREE, least=min(ages), most=max(ages)))
     if tags.age_unreadable:
         notices.append(notice(NoticeCode.AGE_TAG_IGNORED))

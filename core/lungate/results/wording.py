@@ -10,6 +10,7 @@ from lungate.results.scores import Decision, FindingDecision, Scores
 
 DISCLAIMER = "Research software, not a medical device. A result is no diagnosis."
 NO_RESULT = "There is no result, which is not the same as a clear one."
+DETAILS_DIFFER = "The details that were entered differ from those in the file."
 ANOMALY = (
     "The anomaly percentile ranks how unusual the lungs look among reference films. "
     "It can neither show a disease nor rule one out."
@@ -174,6 +175,16 @@ def legend(scores: Scores) -> str:
     if scores.extent.grade is Grade.NONE:
         return "No opacity found"
     return f"Opacity, {scores.extent.total:.1f} of {2 * FULL_LUNG}"
+
+
+def overlay_key(scores: Scores) -> str:
+    """What an overlay's colours mean."""
+    if not scores.extent:
+        heat = "Any yellow to red is where the models found their evidence; it does not mark out a lesion."
+        return f"Blue outlines the lungs. {heat}"
+    if scores.doubts:
+        return "Blue outlines the lungs. Opacity is not outlined, because the result is indeterminate."
+    return "Blue outlines the lungs, and orange any opacity."
 
 
 def _against(probability: float, threshold: float) -> str:

@@ -1,11 +1,6 @@
-"""The page. A result exists only in the response to its own upload, so there is none for another person to ask for."""
+"""The page as a Flask application, with the guards that every request passes."""
 
-import base64
 import io
-import logging
-import secrets
-import threading
-from datetime import timedelta
 from typing import IO, Any
 
 import flask
@@ -15,26 +10,26 @@ from flask_wtf import CSRFProtect
 from flask_wtf.csrf import CSRFError
 from werkzeug.exceptions import HTTPException
 
-from lungate.client import Client, GatewayError
-from lungate.limits import MAX_BYTES, MAX_MESSAGE
-from lungate.results.film import PictureKind, Request, Result
-from lungate.results.wording import DISCLAIMER, finding_figures, label, sentence, verdict
-from lungate_gateway.observability.logs import fields
+from lungate.client import Client
+from lungate.results import study_wording, wording
 from lungate_gateway.web.accounts import Accounts
+from lungate_gateway.web.attempts import Attempts
+from lungate_gateway.web.cases import Cases
 from lungate_gateway.web.config import WebSettings
-from lungate_gateway.web.forms import Upload
-from lungate_gateway.web.mail import send_result
-from lungate_gateway.web.signin import add_sign_in
+from lungate_gateway.web.mail import Mailer
+from lungate_gateway.web.pages.cases import add_cases
+from lungate_gateway.web.pages.passwords import add_passwords
+from lungate_gateway.web.pages.signin import add_sign_in
+from lungate_gateway.web.pages.upload import TOO_LARGE, add_upload
+from lungate_gateway.web.proxy import BehindProxy
+from lungate_gateway.web.sessions import add_sessions
 
-log = logging.getLogger(__name__)
-
-_MAX_UPLOADS = 8  # each is held in memory
-_BUSY = "The screening service is busy or down, so the film was not screened. Try again shortly."
+_PUBLIC = {"static", "register", "registered", "sign_in", "sign_out", "forgot_password", "reset_password"}
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
-    "frame-ancestors 'none'; base-uri 'none'",
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "same-origin",
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; "
+    "img-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
 
@@ -45,84 +40,58 @@ class _InMemory(flask.Request):
         return io.BytesIO()
 
 
-def make_app(settings: WebSettings, accounts: Accounts, client: Client) -> flask.Flask:
+def make_app(settings: WebSettings, accounts: Accounts, cases: Cases, client: Client, mailer: Mailer) -> flask.Flask:
     app = flask.Flask(__package__)
     app.request_class = _InMemory
+    app.wsgi_app = BehindProxy(app.wsgi_app, settings)  # type: ignore[method-assign]
+    app.url_map.merge_slashes = False  # its redirect would name the Host header
     app.config.update(
-        SECRET_KEY=accounts.cookie_key(),
-        SESSION_COOKIE_SAMESITE="Lax",
-        SESSION_COOKIE_SECURE=bool(settings.tls_cert),
-        PERMANENT_SESSION_LIFETIME=timedelta(hours=12),  # also the most that a browser's session cookie is honoured
         WTF_CSRF_TIME_LIMIT=None,
+        WTF_CSRF_SSL_STRICT=False,  # it compares the Referer with the Host, which a proxy may rewrite
         MAX_CONTENT_LENGTH=2**16,
     )
-    app.jinja_env.globals |= {"notice": DISCLAIMER, "verdict": verdict, "finding_figures": finding_figures}
-    app.jinja_env.filters |= {"sentence": sentence, "label": label}
+    app.jinja_env.globals |= {"settings": settings, "wording": wording, "study_wording": study_wording}
 
-    upload_slots = threading.Semaphore(_MAX_UPLOADS)
-
-    @app.before_request
-    def admit() -> ResponseReturnValue | None:
-        """Before the CSRF check reads the body: only someone signed in may send a large one."""
-        if flask.request.endpoint == "upload":
-            if not flask_login.current_user.is_authenticated:
-                return flask.redirect(flask.url_for("sign_in"))
-            flask.request.max_content_length = MAX_MESSAGE
-            if flask.request.method == "POST":
-                flask.g.holds_upload_slot = upload_slots.acquire(timeout=30)
-                if not flask.g.holds_upload_slot:
-                    flask.abort(503, _BUSY)
-        return None
-
-    @app.teardown_request
-    def release_upload_slot(_: BaseException | None) -> None:
-        if flask.g.pop("holds_upload_slot", False):
-            upload_slots.release()
-
+    # These run in order. Only someone who is signed in gets as far as having a large body read, by the CSRF check.
+    app.before_request(_guard)
+    add_upload(app, settings, cases, client, mailer)
     CSRFProtect(app)
-    add_sign_in(app, accounts)
 
-    @app.route("/", methods=["GET", "POST"])
-    def upload() -> ResponseReturnValue:
-        if not (form := Upload()).validate_on_submit():
-            return flask.render_template("upload.html", form=form)
-        try:
-            result = client.screen(Request(form.film.data.read(), age=form.age.data, pictures=(PictureKind.OVERLAY,)))
-        except GatewayError as error:
-            log.error("the gateway failed", extra=fields(cause=str(error)))
-            flask.flash(_BUSY)
-            return flask.render_template("upload.html", form=form), 503
-        case, email = f"{secrets.token_hex(2)}-{secrets.token_hex(2)}".upper(), flask_login.current_user.account.email
-        log.info("audit", extra=fields(case=case, account=email, outcome=result.outcome, release=result.release))
-        overlay = base64.b64encode(result.pictures.get(PictureKind.OVERLAY, b"")).decode()
-        mailed = _mail(settings, email, case, result)
-        return flask.render_template("result.html", form=form, result=result, case=case, overlay=overlay, mailed=mailed)
-
-    @app.errorhandler(HTTPException)
-    def explain(error: HTTPException) -> ResponseReturnValue:
-        if isinstance(error, CSRFError):
-            words = "The form has expired. Open it again."
-        elif error.code == 413:
-            words = f"That is too large. A film may have {MAX_BYTES // 2**20} MB."
-        else:
-            words = error.description or ""
-        return flask.render_template("error.html", words=words), error.code or 500
-
-    @app.after_request
-    def protect(response: flask.Response) -> flask.Response:
-        response.headers.update(_HEADERS)
-        return response
-
+    attempts = Attempts(accounts)
+    add_sessions(app, settings, accounts)
+    add_sign_in(app, settings, accounts, attempts)
+    add_passwords(app, settings, accounts, attempts, mailer)
+    add_cases(app, settings, cases, mailer)
+    app.register_error_handler(HTTPException, _explain)
+    app.after_request(_protect)
     return app
 
 
-def _mail(settings: WebSettings, email: str, case: str, result: Result) -> bool | None:
-    """None if there was nothing to send, or nowhere to send it."""
-    if not (settings.smtp and result.scores):
-        return None
-    try:
-        send_result(settings, email, case, result)
-    except OSError:
-        log.exception("the e-mail was not sent", extra=fields(case=case))
-        return False
-    return True
+def _guard() -> ResponseReturnValue | None:
+    request = flask.request
+    if request.method == "POST" and request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
+        flask.abort(403, "That form was sent from another site.")
+    if request.endpoint and request.endpoint not in _PUBLIC and not flask_login.current_user.is_authenticated:
+        return flask.current_app.login_manager.unauthorized()  # type: ignore[attr-defined]
+    return None
+
+
+def _explain(error: HTTPException) -> ResponseReturnValue:
+    if isinstance(error, CSRFError) and flask.request.endpoint == "upload":
+        # The form may be the last user's, so nothing of it comes back.
+        flask.flash("That form was from an earlier session, so the film was not screened. Fill it in again.", "error")
+        return flask.redirect(flask.url_for("upload"), 303)
+    if isinstance(error, CSRFError):
+        words = "The form has expired, so nothing was done. Open it again."
+    elif error.code == 413:
+        words = TOO_LARGE
+    else:
+        words = error.description or ""
+    return flask.render_template("error.html", words=words, status=error.code), error.code or 500
+
+
+def _protect(response: flask.Response) -> flask.Response:
+    response.headers.update(_HEADERS)
+    if flask.request.endpoint != "static":
+        response.headers["Cache-Control"] = "no-store"
+    return response

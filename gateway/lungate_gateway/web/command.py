@@ -3,14 +3,19 @@
 import logging
 import signal
 import threading
+from datetime import timedelta
 
 import click
 
+from lungate.errors import LungateError
 from lungate_gateway.observability.logs import fields, use_json_logs
 from lungate_gateway.settings import settings_command
-from lungate_gateway.web.accounts import Accounts
+from lungate_gateway.web.accounts import Account, Accounts
 from lungate_gateway.web.app import make_app
+from lungate_gateway.web.cases import Cases
 from lungate_gateway.web.config import WebSettings
+from lungate_gateway.web.mail import Mailer
+from lungate_gateway.web.pages.passwords import reset_link
 from lungate_gateway.web.server import listen
 
 log = logging.getLogger(__name__)
@@ -23,12 +28,31 @@ def command(settings: WebSettings) -> None:
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
-    with settings.client() as client:
-        server = listen(settings, make_app(settings, Accounts(settings.state), client))
+    accounts, cases = Accounts(settings.state), Cases(settings.state, settings.keep)
+    with settings.client() as client, Mailer(settings) as mailer:
+        server = listen(settings, make_app(settings, accounts, cases, client, mailer))
+        cases.recover()
         threading.Thread(target=server.serve).start()
         log.info("listening", extra=fields(host=settings.host, port=server.bind_addr[1]))
+        threading.Thread(target=_expire, args=[cases, settings.keep, stopping], daemon=True).start()
         stopping.wait()
         server.stop()
+
+
+def _expire(cases: Cases, keep: timedelta, stopping: threading.Event) -> None:
+    while not stopping.is_set():
+        try:
+            if count := cases.delete_expired():
+                log.info("cases expired", extra=fields(count=count))
+        except Exception:
+            log.exception("expired cases could not be deleted")
+        stopping.wait(min(60, keep.total_seconds()))
+
+
+def _find(accounts: Accounts, email: str) -> Account:
+    if account := accounts.by_email(email):
+        return account
+    raise LungateError(f"there is no account for {email}")
 
 
 @command.command("accounts")
@@ -54,7 +78,21 @@ def approve(settings: WebSettings, email: str) -> None:
 @command.command()
 @click.argument("email")
 @click.pass_obj
+def reset(settings: WebSettings, email: str) -> None:
+    """Print a link with which an account's owner can set a new password, once, within 24 hours."""
+    accounts = Accounts(settings.state, create=False)
+    click.echo(reset_link(settings, accounts, _find(accounts, email), timedelta(hours=24)))
+    if not settings.url:
+        click.echo("Put the page's address before that, or name it with --url.", err=True)
+
+
+@command.command()
+@click.argument("email")
+@click.pass_obj
 def remove(settings: WebSettings, email: str) -> None:
-    """Delete an account and end its sessions. Someone who has lost a password can then register again."""
-    Accounts(settings.state, create=False).remove(email)
-    click.echo(f"Removed {email}")
+    """Delete an account with its cases, and end its sessions."""
+    accounts = Accounts(settings.state, create=False)
+    account = _find(accounts, email)
+    accounts.remove(email)  # first, so that it adds no more
+    count = Cases(settings.state, settings.keep).delete_all(account)
+    click.echo(f"Removed {email}" + (f", and deleted its cases: {count}" if count else ""))
