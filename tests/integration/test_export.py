@@ -22,31 +22,22 @@ from lungate.releases.repository import Repository
 from lungate_export.onnx.from_pytorch import check_parity
 from lungate_training.engine import checkpoint
 from tests.kit import films, forms, phantoms
+from tests.kit.phantoms import NEW_CLASSES
 from tests.kit.processes import ROOT, Service, lungate
+from tests.kit.training import TINY, train_arguments
 
-CLASSES = ("mpox", "normal", "pneumonia")  # a disease that the code has never heard of
-SMALL = ["model.backbone.name=test_resnet", "model.backbone.weights=random", "model.size=64", "batch_size=16"]
-TINY = {
-    "lung-unet": [*SMALL, "model.widths=8,8,8,8", "steps=200", "learning_rate=0.02"],
-    "resnet18": [*SMALL, "steps=80", "learning_rate=0.005"],
-    "randgan-normal": ["model.size=32", "model.width=4", "batch_size=8", "steps=20"],
-}
+STEPS = {"lung-unet": 200, "resnet18": 80, "randgan-normal": 20}  # enough to learn the phantoms
 
 
 def train(recipe, manifest, out, *settings):
-    lungate("train", recipe, "--quick", "--data", manifest, "--out", out, *(f"--set={each}" for each in settings))
+    lungate(*train_arguments(recipe, manifest, out, *settings))
     return out
-
-
-@pytest.fixture(scope="module")
-def manifest(tmp_path_factory):
-    return phantoms.write_data(tmp_path_factory.mktemp("data"), labels=CLASSES)
 
 
 @pytest.fixture(scope="module")
 def runs(manifest, tmp_path_factory):
     folder = tmp_path_factory.mktemp("runs")
-    return {name: train(name, manifest, folder / name, *settings) for name, settings in TINY.items()}
+    return {name: train(name, manifest, folder / name, f"steps={steps}") for name, steps in STEPS.items()}
 
 
 @pytest.fixture(scope="module")
@@ -75,9 +66,10 @@ def test_train_export_serve_screen(repository):
     rng = np.random.default_rng(1)
     with Service("serve", "--repository", repository.root) as service, Client(service.address) as client:
         sick, well = (
-            [client.screen(forms.png(phantoms.chest(rng, label)[0])).scores for _ in range(8)] for label in CLASSES[:2]
+            [client.screen(forms.png(phantoms.chest(rng, label)[0])).scores for _ in range(8)]
+            for label in NEW_CLASSES[:2]
         )
-    assert tuple(sick[0].probabilities) == CLASSES
+    assert tuple(sick[0].probabilities) == NEW_CLASSES
     assert (sick[0].target, sick[0].covid_probability) == ("mpox", None)
     assert np.median([scores.probability for scores in sick]) > max(scores.probability for scores in well)
 
@@ -111,7 +103,7 @@ def test_a_release_holds_no_patient_and_no_path(join, runs, manifest, tmp_path):
     safetensors.torch.save_file(
         timm.create_model("test_resnet").state_dict(), weights := tmp_path / "secret.safetensors"
     )
-    settings = [*TINY["resnet18"], f"model.backbone.weights={weights}", "seed=7"]
+    settings = ["steps=80", f"model.backbone.weights={weights}", "seed=7"]
     site = join(train("resnet18", manifest, runs["resnet18"].with_name("pretrained"), *settings))
     *borrowed, new = site.release().models
     assert (new.provenance.training.seed, new.provenance.training.recipe["model"]["backbone"]["weights"]) == (
@@ -134,7 +126,7 @@ def test_a_site_with_class_folders_and_no_masks_trains_behind_the_starters_segme
         for number, row in enumerate(list(patients.values())[:70]):
             (folder := tmp_path / "films" / label / f"{label}{number}").mkdir(parents=True)
             (folder / "film").symlink_to(row["path"])
-    run = train("resnet18", tmp_path / "films", tmp_path / "run", *TINY["resnet18"], "steps=5")
+    run = train("resnet18", tmp_path / "films", tmp_path / "run", "steps=5")
     lungate("export", run, "--data", tmp_path / "films", "--repository", tmp_path / "ours", "--name", "a")
     ours = Repository(tmp_path / "ours").release()
     assert (ours.heads.classes.names, ours.segmenter.sha256) == (("covid", "normal"), pipeline.release.segmenter.sha256)
@@ -175,7 +167,7 @@ def test_findings_are_trained_from_columns_and_join_without_moving_the_target(jo
         for number, row in enumerate(rows)
     ]
     data = films.write_manifest(manifest.with_name("findings.csv"), columns)
-    site = join(train("findings", data, runs["lung-unet"].with_name("findings"), *TINY["resnet18"]), data)
+    site = join(train("findings", data, runs["lung-unet"].with_name("findings"), *TINY["resnet18"], "steps=80"), data)
     sick, well = (phantoms.chest(np.random.default_rng(3), label)[0] for label in ("mpox", "normal"))
     with Screener(site.root) as joined, Screener(site.root, "tiny") as before:
         result = joined.screen(sick, pictures=["activation"])

@@ -5,6 +5,8 @@ import csv
 import cv2
 import numpy as np
 
+NEW_CLASSES = ("mpox", "normal", "pneumonia")  # with a disease that the code has never heard of
+
 
 def chest(rng, label, size=128):
     down, across = np.mgrid[-1 : 1 : size * 1j, -1 : 1 : size * 1j] + rng.normal(0, 0.03, (2, 1, 1))

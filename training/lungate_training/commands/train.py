@@ -104,5 +104,5 @@ def command(
             selected = with_synthetic(selected, synthetic)
         if not_frontal and isinstance(recipe.model, SegmenterConfig):
             selected = with_not_frontal(selected, not_frontal)
-    trainer.train(accelerator, recipe, selected, out, init=start, teachers=teachers)
+    trainer.train(accelerator, recipe, selected, out, init=start, teachers=teachers, validation=films)
     accelerator.end_training()

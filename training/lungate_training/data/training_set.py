@@ -12,7 +12,7 @@ from lungate_training.data.left_out import LeftOut, log_left_out
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """It holds the training split only."""
+    """It holds the training split only, except in the copy that a validation curve is measured on."""
 
     films: Sequence[Film]
     classes: tuple[str, ...]

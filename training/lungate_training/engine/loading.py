@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from lungate.machine import cores
-from lungate_training.data.sampling import Sampler
+from lungate_training.data.sampling import Batch, Sampler
 from lungate_training.models.recipe import Recipe
 
 
@@ -21,10 +21,12 @@ class _Steps(Dataset[dict[str, Tensor]]):
         self.recipe, self.sampler, self.process = recipe, sampler, process
 
     def __getitem__(self, step: int) -> dict[str, Tensor]:
-        batch = self.sampler.batch(
-            np.random.default_rng([self.recipe.seed, step, self.process]), self.recipe.batch_size
-        )
-        return {name: torch.from_numpy(array) for name, array in batch.items()}
+        rng = np.random.default_rng([self.recipe.seed, step, self.process])
+        return as_tensors(self.sampler.batch(rng, self.recipe.batch_size))
+
+
+def as_tensors(batch: Batch) -> dict[str, Tensor]:
+    return {name: torch.from_numpy(array) for name, array in batch.items()}
 
 
 def batches(recipe: Recipe, sampler: Sampler, steps: range, accelerator: Accelerator) -> Iterator[dict[str, Tensor]]:

@@ -18,8 +18,9 @@ from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import count, digest
 from lungate_training.data.left_out import log_left_out, write_left_out
 from lungate_training.data.training_set import TrainingSet
-from lungate_training.engine import checkpoint, stopping
+from lungate_training.engine import checkpoint, curves, stopping
 from lungate_training.engine.checkpoint import Record
+from lungate_training.engine.curves import Point
 from lungate_training.engine.upgrades import near_duplicates_of_format_1
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
@@ -27,6 +28,7 @@ from lungate_training.models.recipe import Recipe
 log = logging.getLogger(__name__)
 _PLAN = "run.json"
 _LEFT_OUT = "left-out.csv"
+_POINTS = "curves.json"  # in a saved state
 
 
 def describe(
@@ -84,7 +86,8 @@ def claim(run: Path, record: Record) -> None:
     """Take the folder for this run. Another run's work there is never overwritten or built on."""
     if not has_begun(run):
         run.mkdir(parents=True, exist_ok=True)
-        (run / stopping.FILE).unlink(missing_ok=True)
+        for leftover in (stopping.FILE, curves.FILE):
+            (run / leftover).unlink(missing_ok=True)
         write_atomically(run / _PLAN, record.model_dump_json(indent=2).encode())
         return
     earlier = checkpoint.read_record(run) if is_finished(run) else _read_plan(run)
@@ -116,16 +119,23 @@ def report_films(run: Path, parts: Sequence[TrainingSet]) -> None:
         log.info("%s lists every film that was left out", run / _LEFT_OUT)
 
 
-def save_state(accelerator: Accelerator, run: Path, step: int) -> None:
+def save_state(accelerator: Accelerator, run: Path, step: int, points: list[Point]) -> None:
     draft = run / "saving"
     accelerator.save_state(str(draft))
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
+        write_atomically(draft / _POINTS, json.dumps(points).encode())
         older = list(run.glob("step-*"))
         draft.rename(run / f"step-{step}")
         for state in older:
             shutil.rmtree(state)
     accelerator.wait_for_everyone()
+
+
+def saved_points(run: Path, step: int) -> list[Point]:
+    """The curves up to a saved state. A state of format 1 has none."""
+    file = run / f"step-{step}" / _POINTS
+    return json.loads(file.read_bytes()) if file.exists() else []
 
 
 def load_state(accelerator: Accelerator, optimiser: Optimizer, run: Path, step: int) -> None:

@@ -5,8 +5,6 @@ from pathlib import Path
 
 import numpy as np
 import safetensors
-import safetensors.torch
-import torch
 from accelerate import Accelerator
 
 from lungate.errors import LungateError
@@ -14,6 +12,8 @@ from lungate_training.data.films import patient_hash
 from lungate_training.data.sampling import Sampler
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint
+from lungate_training.engine.loading import as_tensors
+from lungate_training.engine.validation import TOTAL, measure
 from lungate_training.models.base import Model
 
 FILE = "best.safetensors"
@@ -43,7 +43,7 @@ class EarlyStopping:
                 self.loss, self.epoch = float(file.metadata()["loss"]), int(file.metadata()["epoch"])
 
     def epochs_since_best(self, epoch: int, batches: int, batch_size: int) -> int:
-        """Measure the loss after `epoch`, on the same pictures each time. It leaves the model in evaluation mode."""
+        """Measure the loss after `epoch`, on the same pictures each time."""
         loss = self._loss(batches, batch_size)
         if loss < self.loss:
             self.loss, self.epoch = loss, epoch
@@ -51,10 +51,7 @@ class EarlyStopping:
                 checkpoint.write(self.file, self.model, {"loss": repr(loss), "epoch": str(epoch)})
         return epoch - self.epoch
 
-    @torch.no_grad()
     def _loss(self, batches: int, batch_size: int) -> float:
-        rng, device, terms = np.random.default_rng(0), self.accelerator.device, list[torch.Tensor]()
-        self.model.eval()
-        for batch in (self.watched.batch(rng, batch_size) for _ in range(batches)):
-            terms += self.model.losses({k: torch.from_numpy(v).to(device) for k, v in batch.items()}, 1).values()
-        return float(self.accelerator.reduce(torch.stack(terms).sum() / batches, "mean"))
+        rng = np.random.default_rng(0)
+        loader = (as_tensors(self.watched.batch(rng, batch_size)) for _ in range(batches))
+        return measure(self.accelerator, self.model, loader, progress=1)[TOTAL]

@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import time
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -16,15 +15,17 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs, set_seed
 from torch import Tensor, nn
 
-from lungate.errors import LungateError
 from lungate.machine import cores, keep_freed_memory
 from lungate.progress import track
+from lungate_training.data.films import Film
 from lungate_training.data.sampling import Sampler
 from lungate_training.data.training_set import TrainingSet
 from lungate_training.engine import checkpoint, quantisation, runs, stopping
+from lungate_training.engine.curves import Curves
 from lungate_training.engine.loading import batches
 from lungate_training.engine.optimisers import make_optimiser, make_scheduler
 from lungate_training.engine.teachers import Teachers
+from lungate_training.engine.validation import Validation, validation_sampler
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
 from lungate_training.models.registry import make_sampler, select_films
@@ -53,8 +54,12 @@ def train(
     *,
     init: Path | None = None,
     teachers: Sequence[Path] = (),
+    validation: Sequence[Film] = (),
 ) -> None:
-    """Train into the folder `run`, from the weights of `init`. It goes on from where an earlier call was stopped."""
+    """Train into the folder `run`, from the weights of `init`. It goes on from where an earlier call was stopped.
+
+    The validation curve is measured on the validation split of the films in `validation`.
+    """
     set_seed(recipe.seed)
     data = replace(data, has_teachers=bool(teachers), fine_tunes=bool(init))
     parts = list(stopping.hold_back(data)) if recipe.patience else [data]  # to learn from, and then any to watch
@@ -73,7 +78,10 @@ def train(
         sampler, early_stopping = make_sampler(recipe.model, parts[0]), None
         if recipe.patience:
             early_stopping = stopping.EarlyStopping(accelerator, model, make_sampler(recipe.model, parts[1]), run)
-    _fit(accelerator, recipe, model, sampler, Teachers(teachers, record, accelerator), early_stopping, run)
+        unseen = validation_sampler(recipe, parts[0], validation)
+    taught_by = Teachers(teachers, record, accelerator)
+    validator = Validation(accelerator, recipe, model, unseen, taught_by) if unseen else None
+    _fit(accelerator, recipe, model, sampler, taught_by, early_stopping, validator, run)
     if accelerator.is_main_process:
         if early_stopping:
             checkpoint.start_from(early_stopping.file, model)
@@ -90,6 +98,7 @@ def _fit(
     sampler: Sampler,
     teachers: Teachers,
     early_stopping: stopping.EarlyStopping | None,
+    validation: Validation | None,
     run: Path,
 ) -> None:
     films_in_a_step = recipe.batch_size * accelerator.num_processes
@@ -102,33 +111,39 @@ def _fit(
     if done:
         log.info("Resuming %s at step %d", run, done)
         runs.load_state(accelerator, optimiser, run, done)
-    recent, saved_at = defaultdict(list), time.monotonic()
+    curves = Curves(accelerator, run, steps, validation, runs.saved_points(run, done))
+    saved_at = time.monotonic()
     loader = batches(recipe, sampler, range(done, steps), accelerator)
     for step, batch in enumerate(track(loader, recipe.name, steps, done=done, show=accelerator.is_main_process), done):
         # Dropout too follows from the step, since Accelerate may fail to restore random states without a word.
         torch.manual_seed(hash((recipe.seed, step, accelerator.process_index)))
         batch |= teachers.answers(batch)
         quantised = recipe.for_int8 and step / steps >= quantisation.FROM
-        for name, loss in train_step(
-            accelerator, objective, optimiser, batch, step / steps, quantised=quantised
-        ).items():
-            recent[name].append(loss)
+        losses = train_step(accelerator, objective, optimiser, batch, step / steps, quantised=quantised)
+        learning_rate = float(scheduler.get_last_lr()[0])
         scheduler.step()
         done = step + 1
+        last = done == steps
         if early_stopping and done % epoch == 0:
             waited = early_stopping.epochs_since_best(done // epoch, max(8, epoch // 10), recipe.batch_size)
             if waited >= recipe.patience:
                 log.info("%s stops early, with the weights of epoch %d", recipe.name, early_stopping.epoch)
-                break
-            model.freeze(recipe.frozen)
-        if done % 10 == 0 and done < steps:
-            # Every process must agree on whether to save, and clocks do not.
-            due = torch.tensor(float(time.monotonic() - saved_at >= SAVE_EVERY), device=accelerator.device)
-            if accelerator.reduce(due):
-                _report(recipe, done, steps, recent)
-                runs.save_state(accelerator, run, done)
-                saved_at = time.monotonic()
-    _report(recipe, done, steps, recent)
+                last = True
+        curves.add(done, losses, learning_rate, last=last)
+        if last:
+            break
+        if done % 10 == 0 and _save_is_due(accelerator, saved_at):
+            curves.check_finite(done)
+            log.info("%s %d/%d  %s", recipe.name, done, steps, curves.summary())
+            runs.save_state(accelerator, run, done, curves.points)
+            saved_at = time.monotonic()
+    log.info("%s %d/%d  %s", recipe.name, done, steps, curves.summary())
+
+
+def _save_is_due(accelerator: Accelerator, saved_at: float) -> bool:
+    """Every process must agree on this, and clocks do not."""
+    due = time.monotonic() - saved_at >= SAVE_EVERY
+    return bool(accelerator.reduce(torch.tensor(float(due), device=accelerator.device)))
 
 
 def train_step(
@@ -158,11 +173,3 @@ class Objective(nn.Module):
 
     def forward(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
         return self.model.losses(batch, progress)
-
-
-def _report(recipe: Recipe, step: int, steps: int, recent: dict[str, list[Tensor]]) -> None:
-    means = {name: float(torch.stack(losses).mean()) for name, losses in recent.items()}
-    recent.clear()
-    if not all(map(math.isfinite, means.values())):
-        raise LungateError(f"{recipe.name} diverged by step {step}: lower its learning_rate")
-    log.info("%s %d/%d  %s", recipe.name, step, steps, "  ".join(f"{k} {v:.4f}" for k, v in means.items()))

@@ -89,7 +89,7 @@ class Experiment:
         else:
             data = training_set(recipe, self.films, opened, duplicate_rule(self.out))
         accelerator = trainer.start()
-        trainer.train(accelerator, recipe, data, folder, init=init.folder if init else None)
+        trainer.train(accelerator, recipe, data, folder, init=init.folder if init else None, validation=self.films)
         return TrainedModel(folder, opened, accelerator.device)
 
     def unseen(self, *runs: TrainedModel) -> list[str]:
