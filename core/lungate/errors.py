@@ -1,5 +1,6 @@
 """Errors whose message is written for the user, and never holds patient data."""
 
+import re
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,3 +27,8 @@ def explain(error: "ValidationError") -> str:
     """Pydantic's findings on one line, without the input that it would echo."""
     findings = [(".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors()]
     return "; ".join(f"{where}: {what}" if where else what for where, what in findings)
+
+
+def without_passwords(text: str) -> str:
+    """Another library's message may quote a URL, with a password before its host or a signature in its query."""
+    return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", text)

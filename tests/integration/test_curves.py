@@ -67,6 +67,6 @@ def test_a_run_with_no_validation_films_says_so_and_keeps_its_loss(manifest, tmp
 
 def test_a_run_that_diverges_stops_and_saves_nothing(manifest, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "SAVE_EVERY", 0)
-    monkeypatch.setattr(trainer, "train_step", lambda *_, **__: {"class": torch.tensor(math.nan)})
-    assert "diverged by step 10" in train_here("resnet18", manifest, tmp_path, "steps=100000", status=1)
+    settings = "steps=100000", "learning_rate=1e30"  # so long that it saves between two rows of its curves
+    assert "diverged by step 10" in train_here("resnet18", manifest, tmp_path, *settings, status=1)
     assert not list(tmp_path.glob("step-*"))

@@ -1,13 +1,12 @@
 """Whole files in a folder, on this machine or in any store that fsspec can reach."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import fsspec
 
-from lungate.errors import ReleaseError
+from lungate.errors import ReleaseError, without_passwords
 
 
 class Store:
@@ -23,7 +22,7 @@ class Store:
         self._root: str = root.rstrip("/")
 
     def __str__(self) -> str:
-        return _without_password(self._url).rstrip("/")
+        return without_passwords(self._url).rstrip("/")
 
     def read(self, path: str) -> bytes | None:
         with self._errors(), suppress(FileNotFoundError, NotADirectoryError):
@@ -47,9 +46,4 @@ class Store:
         try:
             yield
         except Exception as error:  # each file system has errors of its own, with no common base
-            raise ReleaseError(f"{self}: {_without_password(str(error)) or type(error).__name__}") from error
-
-
-def _without_password(text: str) -> str:
-    """A URL may hold one before its host, or a signature in its query."""
-    return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", text)
+            raise ReleaseError(f"{self}: {without_passwords(str(error)) or type(error).__name__}") from error

@@ -8,7 +8,7 @@ import click
 from lungate.commands.options import EXISTING, data_option
 from lungate.commands.table_options import table_options
 from lungate.tables.options import TableOptions
-from lungate_training.engine import runs, trainer
+from lungate_training.engine import runs, trackers, trainer
 from lungate_training.engine.segmenters import open_segmenter, usual_segmenter
 from lungate_training.engine.selection import (
     check_classes,
@@ -50,6 +50,7 @@ def _list(context: click.Context, _: click.Parameter, wanted: bool) -> None:
 @click.option("--init", metavar="RUN", help="A trained run of the same shape to start from, or `starter`.")
 @click.option("--teacher", "teachers", type=EXISTING, multiple=True, help="A trained run of opacity to distil.")
 @click.option("--synthetic", type=EXISTING, help="Also learn from these films, made by `lungate synthesise`.")
+@click.option("--log-to", type=click.Choice(trackers.NAMES), multiple=True, help="Also send the curves there.")
 @quick_option
 @click.option("--seed", type=click.IntRange(0), help="Short for --set seed=N.")
 @click.option("--set", "settings", multiple=True, metavar="NAME=VALUE", help="Change a setting of the recipe.")
@@ -65,6 +66,7 @@ def command(
     init: str | None,
     teachers: tuple[Path, ...],
     synthetic: Path | None,
+    log_to: tuple[str, ...],
     quick: bool,
     seed: int | None,
     settings: tuple[str, ...],
@@ -89,6 +91,7 @@ def command(
         raise click.UsageError("Missing option '--data'.")
     if recipe.frozen and isinstance(recipe.model, SegmenterConfig) and not (init or recipe.model.backbone):
         raise click.UsageError(f"{name} freezes layers of a trained run: name that with --init.")
+    trackers.check_installed(log_to)
     out = out or Path("runs", name)
     accelerator = trainer.start()
     if not accelerator.is_main_process:
@@ -104,5 +107,7 @@ def command(
             selected = with_synthetic(selected, synthetic)
         if not_frontal and isinstance(recipe.model, SegmenterConfig):
             selected = with_not_frontal(selected, not_frontal)
-    trainer.train(accelerator, recipe, selected, out, init=start, teachers=teachers, validation=films)
+    trainer.train(
+        accelerator, recipe, selected, out, init=start, teachers=teachers, validation=films, log_to=sorted(set(log_to))
+    )
     accelerator.end_training()

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from accelerate import Accelerator
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from lungate.errors import LungateError
 from lungate.files import write_atomically
+from lungate_training.engine.trackers import Tracker
 from lungate_training.engine.validation import TOTAL, Validation, mean_losses
 
 FILE = "curves.csv"
@@ -21,10 +23,16 @@ _MOST_VALIDATION_BATCHES = 64
 
 class Curves:
     def __init__(
-        self, accelerator: Accelerator, run: Path, steps: int, validation: Validation | None, points: list[Point]
+        self,
+        accelerator: Accelerator,
+        run: Path,
+        steps: int,
+        validation: Validation | None,
+        trackers: Sequence[Tracker],
+        points: list[Point],
     ) -> None:
         """`points` are those that a resumed run had saved."""
-        self.points = points
+        self.points, self._trackers = points, trackers
         self._accelerator, self._run, self._steps, self._validation = accelerator, run, steps, validation
         self._every = 10 * math.ceil(steps / 10 / _MOST_POINTS)
         self._recent: list[dict[str, Tensor]] = []  # each step's losses since the last point
@@ -46,6 +54,8 @@ class Curves:
         self.points.append(point)
         if self._accelerator.is_main_process:
             self._write()
+        for tracker in self._trackers:
+            tracker.send(self.points)
 
     def check_finite(self, step: int) -> None:
         """Stop a run that has diverged since the last point."""

@@ -18,7 +18,7 @@ from lungate_training.data.duplicates import FindCopies, near_duplicates
 from lungate_training.data.films import count, digest
 from lungate_training.data.left_out import log_left_out, write_left_out
 from lungate_training.data.training_set import TrainingSet
-from lungate_training.engine import checkpoint, curves, stopping
+from lungate_training.engine import checkpoint, curves, stopping, trackers
 from lungate_training.engine.checkpoint import Record
 from lungate_training.engine.curves import Point
 from lungate_training.engine.upgrades import near_duplicates_of_format_1
@@ -86,7 +86,7 @@ def claim(run: Path, record: Record) -> None:
     """Take the folder for this run. Another run's work there is never overwritten or built on."""
     if not has_begun(run):
         run.mkdir(parents=True, exist_ok=True)
-        for leftover in (stopping.FILE, curves.FILE):
+        for leftover in (stopping.FILE, curves.FILE, trackers.MLFLOW_RUN):
             (run / leftover).unlink(missing_ok=True)
         write_atomically(run / _PLAN, record.model_dump_json(indent=2).encode())
         return
@@ -132,9 +132,9 @@ def save_state(accelerator: Accelerator, run: Path, step: int, points: list[Poin
     accelerator.wait_for_everyone()
 
 
-def saved_points(run: Path, step: int) -> list[Point]:
-    """The curves up to a saved state. A state of format 1 has none."""
-    file = run / f"step-{step}" / _POINTS
+def saved_points(run: Path) -> list[Point]:
+    """The curves up to the saved state. A state of format 1 has none."""
+    file = run / f"step-{saved_step(run)}" / _POINTS
     return json.loads(file.read_bytes()) if file.exists() else []
 
 

@@ -5,7 +5,7 @@ import math
 import os
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from lungate_training.engine.curves import Curves
 from lungate_training.engine.loading import batches
 from lungate_training.engine.optimisers import make_optimiser, make_scheduler
 from lungate_training.engine.teachers import Teachers
+from lungate_training.engine.trackers import tracking
 from lungate_training.engine.validation import Validation, validation_sampler
 from lungate_training.models.base import Model
 from lungate_training.models.recipe import Recipe
@@ -55,10 +56,11 @@ def train(
     init: Path | None = None,
     teachers: Sequence[Path] = (),
     validation: Sequence[Film] = (),
+    log_to: Sequence[str] = (),
 ) -> None:
     """Train into the folder `run`, from the weights of `init`. It goes on from where an earlier call was stopped.
 
-    The validation curve is measured on the validation split of the films in `validation`.
+    The validation curve is measured on the validation split of the films in `validation`. `log_to` names trackers.
     """
     set_seed(recipe.seed)
     data = replace(data, has_teachers=bool(teachers), fine_tunes=bool(init))
@@ -81,7 +83,15 @@ def train(
         unseen = validation_sampler(recipe, parts[0], validation)
     taught_by = Teachers(teachers, record, accelerator)
     validator = Validation(accelerator, recipe, model, unseen, taught_by) if unseen else None
-    _fit(accelerator, recipe, model, sampler, taught_by, early_stopping, validator, run)
+    steps = recipe.steps or recipe.epochs * math.ceil(sampler.epoch_size / (recipe.batch_size * record.processes))
+    with ExitStack() as stack:
+        trackers = [
+            stack.enter_context(tracking(name, run, record.for_release()))
+            for name in log_to
+            if accelerator.is_main_process
+        ]
+        curves = Curves(accelerator, run, steps, validator, trackers, runs.saved_points(run))
+        _fit(accelerator, recipe, model, sampler, taught_by, early_stopping, curves, run, steps)
     if accelerator.is_main_process:
         if early_stopping:
             checkpoint.start_from(early_stopping.file, model)
@@ -98,11 +108,10 @@ def _fit(
     sampler: Sampler,
     teachers: Teachers,
     early_stopping: stopping.EarlyStopping | None,
-    validation: Validation | None,
+    curves: Curves,
     run: Path,
+    steps: int,
 ) -> None:
-    films_in_a_step = recipe.batch_size * accelerator.num_processes
-    steps = recipe.steps or recipe.epochs * math.ceil(sampler.epoch_size / films_in_a_step)
     epoch = max(1, steps // recipe.epochs)
     model.freeze(recipe.frozen)
     done, optimiser = runs.saved_step(run), make_optimiser(recipe, model)
@@ -111,7 +120,6 @@ def _fit(
     if done:
         log.info("Resuming %s at step %d", run, done)
         runs.load_state(accelerator, optimiser, run, done)
-    curves = Curves(accelerator, run, steps, validation, runs.saved_points(run, done))
     saved_at = time.monotonic()
     loader = batches(recipe, sampler, range(done, steps), accelerator)
     for step, batch in enumerate(track(loader, recipe.name, steps, done=done, show=accelerator.is_main_process), done):
