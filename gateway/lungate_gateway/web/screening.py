@@ -1,6 +1,5 @@
 """From an uploaded file to a case."""
 
-import base64
 import hashlib
 import io
 import json
@@ -42,8 +41,8 @@ class Submission:
     def code(self) -> str:
         """Of its case. A form that is sent twice gives the same code, and any change to it gives another."""
         sent = [self._nonce, self._checksum, self._typed.reference, self._typed.age, self._typed.sex]
-        letters = base64.b32encode(hashlib.sha256(json.dumps(sent).encode()).digest()).decode()
-        return f"{letters[:4]}-{letters[4:8]}-{letters[8:12]}"
+        digits = hashlib.sha256(json.dumps(sent).encode()).hexdigest().upper()  # with no O or I to take for 0 or 1
+        return f"{digits[:4]}-{digits[4:8]}-{digits[8:12]}"
 
     @property
     def study(self) -> str:
