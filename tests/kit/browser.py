@@ -79,4 +79,5 @@ class Browser(webdriver.Chrome):
         self.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
 
     def show_as(self, media):
+        """An empty name leaves it to the browser again."""
         self.execute_cdp_cmd("Emulation.setEmulatedMedia", {"media": media})

@@ -1,5 +1,6 @@
 """The web page as a clinic uses it, in a real browser and with a real gateway and SMTP server."""
 
+import base64
 import re
 import socket
 from datetime import date, timedelta
@@ -32,7 +33,7 @@ def browser(chromium):
     chromium.get("about:blank")
     chromium.execute_cdp_cmd("Network.clearBrowserCookies", {})
     chromium.execute_cdp_cmd("Emulation.setScriptExecutionDisabled", {"value": False})
-    chromium.show_as("screen")
+    chromium.show_as("")
     chromium.resize(1200)
     return chromium
 
@@ -151,6 +152,8 @@ def test_a_case_is_compared_with_the_same_references_previous_one(browser, page,
     previous = client.screen(Request(earlier.read_bytes(), age=60))
     assert browser.text("h1") == client.screen_study([Request(later.read_bytes(), age=60)], previous=previous).summary
     assert "previous study" in browser.text("h1")
+    on_letter_paper = base64.b64decode(browser.execute_cdp_cmd("Page.printToPDF", {})["data"])
+    assert len(re.findall(rb"/Type /Page\b", on_letter_paper)) == 1  # a second sheet would not say whose it is
     browser.press("#comparison a")
     assert browser.current_url == first
 
@@ -284,7 +287,7 @@ def test_a_case_leads_with_its_meaning_on_a_phone_and_on_paper(browser, write_fi
         assert wording.DISCLAIMER in browser.text()
         assert not [each for each in browser.all("button, .button, input, summary, nav") if each.is_displayed()]
 
-        browser.show_as("screen")
+        browser.show_as("")
         for path in ("", "cases", address.removeprefix(site.home), "password", "register", "sign-in", "forgot"):
             browser.get(site.home + path)
             assert browser.execute_script("return document.documentElement.scrollWidth") <= 390
