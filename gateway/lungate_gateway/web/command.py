@@ -8,6 +8,7 @@ from datetime import timedelta
 import click
 
 from lungate.errors import LungateError
+from lungate.machine import keep_freed_memory
 from lungate_gateway.observability.logs import fields, use_json_logs
 from lungate_gateway.settings import settings_command
 from lungate_gateway.web.accounts import Account, Accounts
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 def command(settings: WebSettings) -> None:
     """Serve a page where approved people upload a film and read its result. It asks a gateway for the answer."""
     use_json_logs()
+    keep_freed_memory()
     stopping = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stopping.set())
