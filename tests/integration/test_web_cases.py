@@ -125,6 +125,22 @@ def test_the_previous_case_is_the_last_other_study_before_this_one(tmp_path, cli
         assert visitor.get(f"cases/{newest}").ok
 
 
+def test_a_reference_that_seems_to_be_someone_elses_is_asked_about_and_not_compared(tmp_path, client):
+    with Site(tmp_path, client) as site:
+        visitor = site.signed_in()
+        visitor.upload(taken(5 * 365), age=55)
+        for film, typed, detail in (
+            (taken(0, PatientID="P2"), {}, "patient ID"),
+            (taken(0), {"sex": "Male"}, "sex"),
+            (taken(0), {"age": 55}, "age"),
+        ):
+            assert f"this reference has another {detail}" in words(visitor.upload(film, **typed), "#contradiction")
+        confirmed = visitor.upload(taken(0, PatientID="P2"), confirmed="y")
+        assert "not compared" in words(confirmed, ".warning")
+        assert not html(confirmed).select("#comparison")
+        assert html(visitor.upload(taken(1, PatientID=None), sex="Not stated")).select("#comparison")
+
+
 def test_the_list_is_paged_and_a_search_takes_its_words_as_text(page):
     owner, visitor = page.accounts.by_email(NURSE), page.signed_in()
     references = ["100%", "a_b", "O'Neill", "<b>x</b>", *(f"P{number}" for number in range(PAGE_SIZE))]

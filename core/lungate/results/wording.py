@@ -10,7 +10,7 @@ from lungate.results.scores import Decision, FindingDecision, Scores
 
 DISCLAIMER = "Research software, not a medical device. A result is no diagnosis."
 NO_RESULT = "There is no result, which is not the same as a clear one."
-DETAILS_DIFFER = "The details that were entered differ from those in the file."
+DETAILS_DIFFER = "The details that were entered do not fit the file or the previous case."
 ANOMALY = (
     "The anomaly percentile ranks how unusual the lungs look among reference films. "
     "It can neither show a disease nor rule one out."
@@ -108,6 +108,10 @@ def next_steps(scores: Scores, notices: Sequence[Notice]) -> list[str]:
 def contradiction(detail: str, in_file: str, entered: str) -> str:
     """`detail` is the patient's age or sex."""
     return f"The file gives the patient's {detail} as {in_file}, but {entered} was entered."
+
+
+def another_patient(detail: str) -> str:
+    return f"The previous case with this reference has another {detail}, so the two are not compared."
 
 
 def summary_without_age(scores: Scores, notices: Sequence[Notice]) -> str:

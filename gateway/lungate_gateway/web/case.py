@@ -25,7 +25,8 @@ class Details:
     age: int
     sex: str
     file_name: str
-    contradictions: tuple[str, ...] = ()  # between these and the file's tags
+    patient_id: str = ""  # from the file's tags
+    contradictions: tuple[str, ...] = ()  # between what was typed, the file's tags and the previous case
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lungate.client import Client, GatewayError
 from lungate.limits import MAX_BYTES, MAX_MESSAGE
 from lungate.results.wording import NO_RESULT
 from lungate_gateway.observability.logs import fields
-from lungate_gateway.web.case import Details, MailState
+from lungate_gateway.web.case import Case, Details, MailState
 from lungate_gateway.web.cases import Cases
 from lungate_gateway.web.config import WebSettings
 from lungate_gateway.web.forms import Upload
@@ -54,10 +54,10 @@ def add_upload(app: flask.Flask, settings: WebSettings, cases: Cases, client: Cl
             response.status_code = 200
         return response
 
-    def make_case(submission: Submission) -> str | None:
+    def make_case(submission: Submission, previous: Case | None) -> str | None:
         """Gives the reason, if the film gets no score."""
         account = current_account()
-        case = screen(submission, account, cases, client, settings)
+        case = screen(submission, previous, client, settings.timeout_seconds)
         result = case.result
         audit = {"account": account.email, "outcome": result.outcome, "release": result.release}
         if not result.scores:
@@ -82,11 +82,13 @@ def add_upload(app: flask.Flask, settings: WebSettings, cases: Cases, client: Cl
         if not form.validate_on_submit():
             return show(422 if form.errors else 200)
         typed = Details(form.reference.data, form.age.data, form.sex.data, form.film.data.filename[:255])
-        submission = Submission(form.film.data.read(), typed, form.nonce.data or "")
-        if submission.details.contradictions and not form.confirmed.data:
-            return show(422, contradictions=submission.details.contradictions)
+        submission = Submission(form.film.data.read(), typed, form.nonce.data or "", settings.timezone)
+        previous = cases.previous(current_account(), typed.reference, submission.study, submission.taken)
+        contradictions = submission.details(previous).contradictions
+        if contradictions and not form.confirmed.data:
+            return show(422, contradictions=contradictions)
         try:
-            if not cases.get(current_account(), submission.code) and (refusal := make_case(submission)):
+            if not cases.get(current_account(), submission.code) and (refusal := make_case(submission, previous)):
                 return show(422, problem=refusal)
         except GatewayError as error:
             log.error("the gateway failed", extra=fields(cause=str(error)))
