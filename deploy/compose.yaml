@@ -105,9 +105,17 @@ services:
       - --server-token-file=/run/secrets/web.token
     environment:
       LUNGATE_WEB_STATE: /state
+      LUNGATE_WEB_URL: ${WEB_URL:-}
+      LUNGATE_WEB_CONTACT: ${WEB_CONTACT:-}
+      LUNGATE_WEB_KEEP_DAYS: ${WEB_KEEP_DAYS:-}
+      LUNGATE_WEB_TIMEZONE: ${WEB_TIMEZONE:-}
+      LUNGATE_WEB_TRUSTED_PROXIES: ${WEB_TRUSTED_PROXIES:-}
       LUNGATE_WEB_SMTP: ${SMTP:-}
       LUNGATE_WEB_SMTP_FROM: ${SMTP_FROM:-}
-    secrets: [web.crt, web.key, ca.crt, web.token]
+      LUNGATE_WEB_SMTP_USER: ${SMTP_USER:-}
+      LUNGATE_WEB_SMTP_PASSWORD_FILE: ${SMTP_PASSWORD_FILE:+/run/secrets/smtp.password}
+      LUNGATE_WEB_SMTP_CA: ${SMTP_CA:+/run/secrets/smtp.ca}
+    secrets: [web.crt, web.key, ca.crt, web.token, smtp.password, smtp.ca]
     volumes: ["web:/state"]
     ports: ["${LUNGATE_BIND:-127.0.0.1}:8443:8080"]
 
@@ -154,5 +162,7 @@ secrets:
   tokens: {file: secrets/tokens}
   pacs.token: {file: secrets/pacs.token}
   web.token: {file: secrets/web.token}
+  smtp.password: {file: "${SMTP_PASSWORD_FILE:-/dev/null}"} # a secret needs a file, even when it is not used
+  smtp.ca: {file: "${SMTP_CA:-/dev/null}"}
   load.key: {file: secrets/load.key}
   grafana.password: {file: secrets/grafana.password}

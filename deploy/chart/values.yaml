@@ -38,8 +38,10 @@ pacs:
 
 web:
   enabled: false
+  # Such as --url=https://lungate.hospital.example, --timezone=Europe/Berlin, and --trusted-proxies with the ingress's network.
   args: []
-  storage: 1Gi
+  secretFiles: [] # further files of the Secret, such as smtp.password for --smtp-password-file=/run/secrets/smtp.password
+  storage: 1Gi # a case takes about 0.3 MB
   serviceType: ClusterIP
   resources: {requests: {cpu: 250m, memory: 512Mi}, limits: {memory: 3Gi}}
   callers: [{podSelector: {}}]

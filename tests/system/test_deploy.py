@@ -14,6 +14,8 @@ import yaml
 from lungate.channels import Tls
 from lungate.client import Client
 from lungate.inference.triton_server import TritonServer
+from lungate_gateway.settings import load
+from lungate_gateway.web.config import WebSettings
 from tests.kit import forms
 from tests.kit.needs import needs_program
 from tests.kit.pacs import store
@@ -125,6 +127,27 @@ def test_compose_builds_each_image_once_and_its_gpu_profile_stands_in_for_triton
     assert (gpu["profiles"], gpu["networks"]["inference"]["aliases"]) == (["gpu"], ["triton"])
     assert gpu["command"] == services["triton"]["command"]
     assert gpu["deploy"]["resources"]["reservations"]["devices"][0]["capabilities"] == ["gpu"]
+
+
+def test_the_page_can_be_given_a_mail_password_and_its_other_settings(deploy, monkeypatch):
+    (deploy / "secrets/smtp.password").write_text("secret")
+    (deploy / ".env").write_text(
+        "TRITON_LOAD_KEY=x\nSMTP_USER=lungate\nSMTP_PASSWORD_FILE=secrets/smtp.password\nWEB_KEEP_DAYS=30\n"
+        "WEB_URL=https://clinic.test\nWEB_TIMEZONE=Asia/Tokyo\nWEB_TRUSTED_PROXIES=172.16.0.0/12\nWEB_CONTACT=IT\n"
+    )
+    _, environment, secrets = compose(deploy)["web"]
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value.replace("/run/secrets", str(deploy / "secrets")))
+    settings = load(WebSettings, "LUNGATE_WEB_", None, {})
+    assert (settings.keep_days, settings.timezone.key, settings.smtp_ca) == (30, "Asia/Tokyo", None)
+    assert settings.smtp_password_file.name in secrets
+
+    pods = {
+        each["metadata"]["name"]: each["spec"]["template"]["spec"]
+        for each in rendered("--set", "web.secretFiles={smtp.password}")
+        if each["kind"] == "StatefulSet"
+    }
+    assert ["smtp.password" in str(pods[name]["volumes"]) for name in ("x-web", "x-pacs")] == [True, False]
 
 
 def test_a_triton_pod_listens_only_with_its_models_loaded_and_a_damaged_one_does_not_stop_it(start_triton, site):

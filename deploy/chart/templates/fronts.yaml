@@ -46,7 +46,7 @@ spec:
             - {name: state, mountPath: /state}
             - {name: secrets, mountPath: /run/secrets, readOnly: true}
       volumes:
-        - {{- include "lungate.secrets" (concat (list $ "ca.crt" (print $name ".token")) (ternary (list "web.crt" "web.key") list $web)) | nindent 10 }}
+        - {{- include "lungate.secrets" (concat (list $ "ca.crt" (print $name ".token")) (ternary (list "web.crt" "web.key") list $web) ($values.secretFiles | default list)) | nindent 10 }}
   volumeClaimTemplates:
     - metadata: {name: state}
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: {{ $values.storage }}}}}
