@@ -7,6 +7,8 @@ from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from lungate.client import Client
 from lungate.results import wording
@@ -155,6 +157,21 @@ def test_the_list_is_paged_and_a_search_takes_its_words_as_text(page):
     for typed, found in (("%", "100%"), ("_", "a_b"), ("o'neill", "O'Neill"), ("<b>", "<b>x</b>"), ("e-0004", "P0")):
         assert listed(visitor.submit("cases", words=typed)) == [found]
     assert all(visitor.get(f"cases?page={number}").ok for number in (-1, "x", 10**30))
+
+
+def test_any_reference_is_shown_as_text_and_found_by_typing_it_again(page):
+    visitor = page.signed_in()
+    form = visitor.hidden_fields()
+
+    @settings(max_examples=20)
+    @given(st.text(max_size=30))
+    @example("</bdi><script>\0\u202e")
+    def check(text):
+        case = visitor.upload(b"a film", form=form, reference=f"A{text}", name=f"A{text}")
+        assert [tag.name for tag in html(case).select("#reference *, #file *")] == ["bdi"]
+        assert words(case, "#case") in words(visitor.post("cases", form | {"words": f"a{text} "}))
+
+    check()
 
 
 def test_an_expired_case_is_out_of_reach_at_once_and_then_erased(tmp_path):
