@@ -1,10 +1,12 @@
 """Errors whose message is written for the user, and never holds patient data."""
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
+
+E = TypeVar("E", bound=Exception)
 
 
 class LungateError(Exception):
@@ -32,3 +34,8 @@ def explain(error: "ValidationError") -> str:
 def without_passwords(text: str) -> str:
     """Another library's message may quote a URL, with a password before its host or a signature in its query."""
     return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", text)
+
+
+def without_traceback(error: E) -> E:
+    """A copy, to keep or to raise again. The original's traceback would keep a film's file in memory."""
+    return type(error)(*error.args)

@@ -8,7 +8,7 @@ import threading
 import weakref
 from typing import TYPE_CHECKING, Any, Self
 
-from lungate.errors import BackendError
+from lungate.errors import BackendError, without_traceback
 from lungate.imaging.decoder import Decoder, DecoderLost, stall_seconds, stood_still
 from lungate.limits import check_bytes
 from lungate.results.reasons import Refusal
@@ -50,7 +50,7 @@ class Decoders:
         finally:
             self._idle.put(index)
         if isinstance(answer, Refusal):
-            raise Refusal(*answer.args)  # a new one: `answer` in its own traceback would keep the film alive
+            raise without_traceback(answer)
         return pickle.loads(answer)
 
     def _attempt(self, index: int, data: bytes | memoryview, options: dict[str, Any]) -> bytes | Refusal:

@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from lungate.errors import without_traceback
 from lungate.imaging.decoder import Decoder, DecoderLost, Reply, stall_seconds, stood_still
 
 LARGE_FILE = 2**20  # from this size, copying or hashing a file takes longer than waking a thread for it
@@ -75,7 +76,7 @@ class Decoding:
                 reply = await self._attempt(index, file, order.options)
         except Exception as error:
             if not order.answer.done():
-                order.answer.set_exception(type(error)(*error.args))  # without its traceback, which holds the file
+                order.answer.set_exception(without_traceback(error))
         else:
             if not order.answer.done():
                 order.answer.set_result(Timed(reply, started, time.monotonic()))

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
+from lungate.errors import without_traceback
 from lungate.imaging.decoder import Reply
 from lungate.imaging.image import DETAIL
 from lungate.inference.batches import MAX_BATCH
@@ -80,7 +81,7 @@ class Engine:
         try:
             options = decode_options(request, sizes)
         except Refusal as refusal:
-            return Reply(Refusal(*refusal.args))  # without its traceback, which holds the file
+            return Reply(without_traceback(refusal))
         queued = time.monotonic()
         reply, started, ended = await self._decoders.decode(request.image, options)
         job.record_stages([("queue", queued, started), ("decode", started, ended)])
@@ -95,7 +96,7 @@ class Engine:
         if stages:
             job.record_stages([("batch", queued, stages[0][1]), *stages])
         if isinstance(result, Exception):
-            raise type(result)(*result.args)  # a new one: `result` in its own traceback would keep the file alive
+            raise without_traceback(result)
         return result
 
 

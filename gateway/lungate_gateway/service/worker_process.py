@@ -13,7 +13,7 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-from lungate.errors import BackendError
+from lungate.errors import BackendError, without_traceback
 from lungate.inference.backend import Backend
 from lungate.machine import ONE_THREAD
 
@@ -61,7 +61,7 @@ class WorkerProcess:
         del message
         answer = reply.result()
         if isinstance(answer, Exception):
-            raise type(answer)(*answer.args)  # a new one: `answer` in its own traceback would keep the films alive
+            raise without_traceback(answer)
         return answer
 
     def kill(self) -> None:

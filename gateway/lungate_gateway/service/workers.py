@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Self
 from weakref import WeakValueDictionary
 
-from lungate.errors import BackendError
+from lungate.errors import BackendError, without_traceback
 from lungate.inference.backend import Backend
 from lungate.inference.background import in_background
 from lungate.pipeline.preprocess import image_sizes
@@ -169,7 +169,7 @@ class Workers:
         try:
             return self._attempt(index, loaded, [film])[0]
         except BackendError as error:
-            return Examined(type(error)(*error.args))
+            return Examined(without_traceback(error))
 
     def _attempt(self, index: int, loaded: LoadedRelease, films: Sequence[Decoded]) -> list[Examined]:
         with self._lock:
