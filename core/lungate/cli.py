@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import click
 
-from lungate.errors import LungateError
+from lungate.errors import LungateError, how_to_install
 from lungate.terminal import printable
 
 _DISK_ERRORS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
@@ -63,8 +63,7 @@ class _Lungate(click.Group):
         except ModuleNotFoundError as error:
             if not (extra := ctx.meta["entry"].extra):
                 raise
-            advice = f"In a checkout of Lungate, run: pip install '.[{extra}]'"
-            raise _failure(f"this needs {error.name}, from the {extra} extra. {advice}") from error
+            raise _failure(f"this needs {error.name}, from the {extra} extra. {how_to_install(extra)}") from error
         except LungateError as error:
             raise _failure(str(error)) from error
         except OSError as error:

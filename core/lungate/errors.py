@@ -39,3 +39,7 @@ def without_passwords(text: str) -> str:
 def without_traceback(error: E) -> E:
     """A copy, to keep or to raise again. The original's traceback would keep a film's file in memory."""
     return type(error)(*error.args)
+
+
+def how_to_install(extra: str) -> str:
+    return f"In a checkout of Lungate, run: pip install '.[{extra}]'"

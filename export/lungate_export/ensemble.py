@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from lungate.errors import LungateError
+from lungate.errors import LungateError, how_to_install
 from lungate.releases.fusion import negative_labels
 from lungate.releases.manifest import Release
 from lungate.releases.model import ModelFile, Role, with_role
@@ -24,7 +24,7 @@ def read_model(path: Path) -> NewModel:
     try:
         from lungate_export.onnx.from_pytorch import read_run
     except ModuleNotFoundError as error:
-        advice = "In a checkout of Lungate, run: pip install '.[train]'"
+        advice = how_to_install("train")
         raise LungateError(f"{path} is no .onnx file, and a trained run needs {error.name}. {advice}") from error
     return read_run(path)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from lungate.errors import LungateError
+from lungate.errors import LungateError, how_to_install
 
 
 class Tracing:
@@ -35,7 +35,7 @@ class Otlp(Tracing):
             from opentelemetry.sdk.trace.export import BatchSpanProcessor
             from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
         except ModuleNotFoundError as error:
-            raise LungateError("--otlp-endpoint needs the tracing extra: pip install '.[tracing]'") from error
+            raise LungateError(f"--otlp-endpoint needs the tracing extra. {how_to_install('tracing')}") from error
         self._provider = TracerProvider(resource=Resource.create({"service.name": "lungate"}))
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(endpoint, timeout=2)))
         self._tracer, self._propagator = self._provider.get_tracer("lungate"), TraceContextTextMapPropagator()

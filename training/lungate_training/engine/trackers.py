@@ -10,7 +10,7 @@ from typing import Any
 
 from accelerate.tracking import GeneralTracker, MLflowTracker, TensorBoardTracker
 
-from lungate.errors import LungateError, without_passwords
+from lungate.errors import LungateError, how_to_install, without_passwords
 from lungate.files import write_atomically
 from lungate.releases.provenance import Training
 
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def check_installed(names: Sequence[str]) -> None:
     for name in names:
         if not find_spec(name):
-            raise LungateError(f"this needs {name}. In a checkout of Lungate, run: pip install '.[trackers]'")
+            raise LungateError(f"this needs {name}. {how_to_install('trackers')}")
 
 
 class Tracker:
