@@ -7,7 +7,8 @@ from numbers import Real
 
 from lungate.imaging.sources import FilmSource, film_bytes
 from lungate.limits import check_bytes
-from lungate.results.film import PictureKind, Request
+from lungate.results.film import PictureKind, Request, Result
+from lungate.results.reasons import Refusal
 
 Pictures = Collection[PictureKind | str]
 
@@ -30,9 +31,14 @@ def make_request(film: "FilmSource | Request", age: float | None = None, picture
     return Request(image, given.id, None if age is None else float(age), kinds)
 
 
-def request_id(film: object) -> str:
-    """For the result of a film that `make_request` refused."""
-    return film.id if isinstance(film, Request) else ""
+def prepare(
+    film: "FilmSource | Request", age: float | None, pictures: Pictures | None, release: str = ""
+) -> Request | Result:
+    """A film's request, or its result if it cannot be read or sent."""
+    try:
+        return make_request(film, age, pictures)
+    except Refusal as refusal:
+        return Result.refused(refusal, release, film.id if isinstance(film, Request) else "")
 
 
 def check_many(films: object, method: str = "screen_many") -> None:

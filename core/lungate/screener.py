@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from lungate.arguments import Pictures, check_many, make_request, notebook_pictures, request_id
+from lungate.arguments import Pictures, check_many, notebook_pictures, prepare
 from lungate.imaging.pool import Decoders
 from lungate.imaging.sources import FilmSource
 from lungate.machine import cores
@@ -89,13 +89,9 @@ class Screener:
         return answer_study(results, previous, {self.release.name: self.release}, self.release.name)
 
     def _prepare(self, film: "FilmSource | Request", age: float | None, pictures: Pictures | None) -> Request | Result:
-        """A film's request, or its result if it cannot be read."""
         if self._closed:
             raise ValueError("this Screener is closed")
-        try:
-            return make_request(film, age, pictures)
-        except Refusal as refusal:
-            return Result.refused(refusal, self.release.name, request_id(film))
+        return prepare(film, age, pictures, self.release.name)
 
     def _answer(self, request: Request | Result, *, detail: bool = False) -> Result:
         from lungate.imaging.image import DETAIL

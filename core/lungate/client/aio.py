@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from typing import Any, Self
 
-from lungate.arguments import Pictures, check_many, notebook_pictures
+from lungate.arguments import Pictures, check_many, notebook_pictures, prepare
 from lungate.client.base import (
     DESCRIBE_SECONDS,
     SCREEN_SECONDS,
@@ -18,7 +18,6 @@ from lungate.client.base import (
     Film,
     PreviousFilm,
     check_timeout,
-    prepare,
     prepare_study,
 )
 from lungate.results.film import Result

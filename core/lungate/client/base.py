@@ -8,14 +8,13 @@ from typing import TypeAlias
 import grpc
 
 from lungate import wire
-from lungate.arguments import Pictures, check_many, make_request, request_id
+from lungate.arguments import Pictures, check_many, prepare
 from lungate.channels import Tls, is_loopback, open_channel
 from lungate.client.errors import gateway_error, unreadable_film
 from lungate.client.stream import ResultStream
 from lungate.client.study import StudyCall
 from lungate.imaging.sources import FilmSource
 from lungate.results.film import Request, Result
-from lungate.results.reasons import Refusal
 from lungate.results.study import StudyResult
 from lungate.v1 import screening_pb2 as pb
 from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
@@ -71,14 +70,6 @@ class BaseClient:
     def _stream(self, films: Iterator[Film], pictures: Pictures | None, timeout: float) -> ResultStream:
         start = partial(self._screen_stream, metadata=self._metadata)
         return ResultStream(self.address, start, (prepare(film, None, pictures) for film in films), timeout)
-
-
-def prepare(film: Film, age: float | None, pictures: Pictures | None) -> Request | Result:
-    """A film's request, or its result if it cannot be sent."""
-    try:
-        return make_request(film, age, pictures)
-    except Refusal as refusal:
-        return Result.refused(refusal, "", request_id(film))
 
 
 def prepare_study(

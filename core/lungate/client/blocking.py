@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Self
 
-from lungate.arguments import Pictures, check_many, notebook_pictures
+from lungate.arguments import Pictures, check_many, notebook_pictures, prepare
 from lungate.channels import Tls
 from lungate.client.base import (
     DESCRIBE_SECONDS,
@@ -14,7 +14,6 @@ from lungate.client.base import (
     Film,
     PreviousFilm,
     check_timeout,
-    prepare,
     prepare_study,
 )
 from lungate.errors import LungateError
