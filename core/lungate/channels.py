@@ -62,3 +62,9 @@ def is_loopback(host: str) -> bool:
 
 def join_address(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host and "[" not in host else f"{host}:{port}"
+
+
+def split_address(address: str) -> tuple[str, int]:
+    """The host of HOST:PORT, without the brackets of an IPv6 address, and the port."""
+    host, _, port = address.rpartition(":")
+    return host.strip("[]"), int(port)

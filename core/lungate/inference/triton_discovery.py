@@ -3,7 +3,7 @@
 import socket
 from concurrent.futures import Future
 
-from lungate.channels import Tls, join_address
+from lungate.channels import Tls, join_address, split_address
 from lungate.inference.background import in_background
 from lungate.inference.triton_server import TritonServer
 
@@ -24,9 +24,9 @@ class ServerName:
         return self._look_up
 
     def _update(self) -> None:
-        host, _, port = self.address.rpartition(":")
+        host, port = split_address(self.address)
         try:
-            entries = socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM)
+            entries = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except (OSError, UnicodeError):
             return
         ipv4 = [entry for entry in entries if entry[0] == socket.AF_INET]

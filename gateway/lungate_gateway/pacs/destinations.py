@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Self
 
+from lungate.channels import split_address
+
 TITLE = r"[ -\[\]-~]{1,16}"  # an AE title
 _DICOM = re.compile(rf"(?P<title>{TITLE})@(?P<address>[^\s=]+:\d{{1,5}})(?:=(?P<kinds>.*))?")
 
@@ -48,8 +50,8 @@ class Destination:
 
     @property
     def host(self) -> str:
-        return self.address.rpartition(":")[0].strip("[]")
+        return split_address(self.address)[0]
 
     @property
     def port(self) -> int:
-        return int(self.address.rpartition(":")[2])
+        return split_address(self.address)[1]
