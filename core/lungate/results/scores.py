@@ -65,6 +65,11 @@ class Scores:
         return self.probabilities.get("covid")
 
     @property
+    def firm_extent(self) -> Extent | None:
+        """The extent, unless the film is in doubt."""
+        return None if self.doubts else self.extent
+
+    @property
     def clears_anything(self) -> bool:
         """Whether any of its decisions says that something is not there."""
         absent = any(finding.decision is FindingDecision.ABSENT for finding in self.findings.values())

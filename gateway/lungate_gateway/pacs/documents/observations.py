@@ -93,7 +93,7 @@ def opaque_zones(scores: Scores | None) -> list[Site]:
 
 
 def firm_extent(scores: Scores | None) -> Extent | None:
-    return scores.extent if scores and not scores.doubts else None
+    return scores.firm_extent if scores else None
 
 
 def _verdict(document: Document) -> Code:

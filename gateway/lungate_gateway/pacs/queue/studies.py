@@ -127,7 +127,7 @@ class Studies:
             versions = db.execute(query, [record.person, change.previous_study_uid]).fetchall()
         for answer in (answer_from(row["answer"]) for row in versions if row["stands"]):
             scores = answer.result.scores if answer else None
-            if scores and scores.extent and not scores.doubts and scores.extent.total == change.previous_total:
+            if scores and scores.firm_extent and scores.firm_extent.total == change.previous_total:
                 return False
         return bool(versions)
 
