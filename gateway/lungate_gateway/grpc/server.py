@@ -21,8 +21,9 @@ from lungate_gateway.config import GatewaySettings
 from lungate_gateway.grpc.auth import RequireToken, identify, server_credentials
 from lungate_gateway.grpc.readiness import Readiness
 from lungate_gateway.grpc.servicer import Servicer
+from lungate_gateway.observability.certificates import watch_certificates
 from lungate_gateway.observability.logs import fields
-from lungate_gateway.observability.metrics import Metrics, watch_certificates
+from lungate_gateway.observability.metrics import Metrics
 from lungate_gateway.observability.probes import serve_probes
 from lungate_gateway.observability.tracing import Otlp, Tracing
 from lungate_gateway.service.auth import Tokens

@@ -4,11 +4,9 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import cache
-from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from lungate.errors import LungateError
 from lungate.releases.manifest import Release
 from lungate.results.film import Result
 from lungate.results.reasons import Outcome
@@ -100,20 +98,3 @@ class Metrics:
         for signal, percentiles in release.reference.signals.items():
             fifth = bisect_left(_EDGES, values[signal] or 0, key=percentiles.item) + 1
             self._series(self.bins, release.name, signal, str(fifth)).inc()
-
-
-def watch_certificates(files: Mapping[str, Path], registry: CollectorRegistry) -> None:
-    """As they were at the start, which is when they are read."""
-    expiry = Gauge(
-        "lungate_certificate_expiry_timestamp_seconds", "When a certificate ends.", ["setting"], registry=registry
-    )
-    for setting, file in files.items():
-        from cryptography import x509
-
-        try:
-            chain = x509.load_pem_x509_certificates(file.read_bytes())
-        except ValueError as error:
-            raise LungateError(f"{file} holds no PEM certificate") from error
-        ends = [certificate.not_valid_after_utc.timestamp() for certificate in chain]
-        # A chain needs every link. A bundle of authorities may keep an old one beside its successor.
-        expiry.labels(setting).set(max(ends) if setting.endswith("_ca") else min(ends))

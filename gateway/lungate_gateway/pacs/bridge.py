@@ -17,8 +17,8 @@ from lungate.errors import LungateError
 from lungate.imaging.pool import Decoders
 from lungate_gateway.database import Database
 from lungate_gateway.header import read_header
+from lungate_gateway.observability.certificates import watch_certificates
 from lungate_gateway.observability.logs import fields
-from lungate_gateway.observability.metrics import watch_certificates
 from lungate_gateway.observability.probes import serve_probes
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.delivery import DeliveryWorker, Sender
