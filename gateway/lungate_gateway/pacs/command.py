@@ -65,7 +65,7 @@ def list_(settings: BridgeSettings, wanted: str, patient: str, everything: bool,
         if as_json:
             click.echo(json.dumps(row))
         else:
-            click.echo("\n".join(listing.way(row)) if is_search and row["id"] else listing.line(row))
+            click.echo("\n".join(listing.timeline(row)) if is_search and row["id"] else listing.line(row))
             limits |= dict.fromkeys((row["result"] or {}).get("limits", ()))
     if limits:
         click.echo("\n".join(["", *limits]))

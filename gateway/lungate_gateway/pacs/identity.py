@@ -67,8 +67,8 @@ def person_of(header: Dataset, key: Key) -> str | None:
     """What two studies must share to be compared. An ID alone is too little, since many may have one like UNKNOWN."""
     if not (patient_id := _bare(header, "PatientID")):
         return None
-    witness = _bare(header, "PatientBirthDate") or _bare(header, "PatientName").casefold()
-    return key.hash("person", _bare(header, "IssuerOfPatientID"), patient_id, witness)
+    birth_date_or_name = _bare(header, "PatientBirthDate") or _bare(header, "PatientName").casefold()
+    return key.hash("person", _bare(header, "IssuerOfPatientID"), patient_id, birth_date_or_name)
 
 
 def _bare(header: Dataset, keyword: str) -> str:

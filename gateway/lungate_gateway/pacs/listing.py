@@ -20,7 +20,7 @@ def line(row: Row) -> str:
     return f"{row['id'] or '':6}  {row['state']:8}  {_time(row['received'])}  {row['instance_uid']!r}  {note}"
 
 
-def way(study: Row) -> list[str]:
+def timeline(study: Row) -> list[str]:
     """A line for the study, and then one for each thing that happened to it."""
     events = [(film["received"], _arrival(film)) for film in study["films"]]
     for result in study["results"]:

@@ -87,18 +87,18 @@ class Gateway:
         return answer
 
 
-def weigh(screening: Screening, standing: Record, standing_film: Film) -> tuple[Screening, bool]:
+def choose_late_film(screening: Screening, standing: Record, standing_film: Film) -> tuple[Screening, bool]:
     """A late film against the one that the study's result is about, whose pixels are gone. True if it wins."""
     assert standing.answer
     if screening.film.id == standing_film.id or not screening.answer.result.scores:
         return screening, False
     if not standing.answer.result.scores or standing_film.id in screening.headers:
         return screening, True
-    rivals = [(standing.answer.result, standing_film), (screening.answer.result, screening.film)]
-    contest = choose_film([replace(result, acquisition=film.acquisition) for result, film in rivals])
-    (loser,) = contest.passed_over
-    if loser.index == 1:
-        return replace(screening, notes=screening.notes | {screening.film.id: str(loser.omission)}), False
-    passed_over = (*screening.answer.passed_over, replace(loser, index=len(screening.headers)))
-    answer = replace(screening.answer, choice=contest.choice, passed_over=passed_over)
-    return replace(screening, answer=answer, notes=screening.notes | {standing_film.id: str(loser.omission)}), True
+    both = [(standing.answer.result, standing_film), (screening.answer.result, screening.film)]
+    chosen = choose_film([replace(result, acquisition=film.acquisition) for result, film in both])
+    (other,) = chosen.passed_over
+    if other.index == 1:
+        return replace(screening, notes=screening.notes | {screening.film.id: str(other.omission)}), False
+    passed_over = (*screening.answer.passed_over, replace(other, index=len(screening.headers)))
+    answer = replace(screening.answer, choice=chosen.choice, passed_over=passed_over)
+    return replace(screening, answer=answer, notes=screening.notes | {standing_film.id: str(other.omission)}), True

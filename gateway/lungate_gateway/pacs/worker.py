@@ -21,7 +21,7 @@ from lungate_gateway.pacs.queue.schema import FilmState
 from lungate_gateway.pacs.queue.studies import Record, Step, Studies, Study
 from lungate_gateway.pacs.resending import Resender
 from lungate_gateway.pacs.routing import Router
-from lungate_gateway.pacs.screening import Gateway, Screening, weigh
+from lungate_gateway.pacs.screening import Gateway, Screening, choose_late_film
 
 log = logging.getLogger(__name__)
 
@@ -78,7 +78,7 @@ class StudyWorker:
             return Work.OTHER_BODY_PART, Step(dict.fromkeys(screening.notes, DropReason.OTHER_BODY_PART))
         is_corrected = standing and study.films[standing.film_id].state is FilmState.REPLACED
         if standing and not is_corrected and not self._resender.needs_screening(study):
-            screening, wins = weigh(screening, standing, study.films[standing.film_id])
+            screening, wins = choose_late_film(screening, standing, study.films[standing.film_id])
             if not wins:  # a film that has come again keeps its turn, in case its result is wanted again
                 return Work.PASSED_OVER, Step(_without(screening.notes, standing.film_id))
         record = self._record(study, screening)

@@ -23,7 +23,7 @@ class Timed(NamedTuple):
 
 
 @dataclass
-class _Order:
+class _Pending:
     file: bytes | memoryview
     options: dict[str, Any]
     answer: asyncio.Future[Timed]
@@ -33,7 +33,7 @@ class Decoding:
     def __init__(self, count: int) -> None:
         self.count = count
         self._decoders = [Decoder() for _ in range(count)]
-        self._orders: asyncio.Queue[_Order] = asyncio.Queue()
+        self._queue: asyncio.Queue[_Pending] = asyncio.Queue()
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
@@ -44,12 +44,12 @@ class Decoding:
 
     async def decode(self, file: bytes | memoryview, options: dict[str, Any]) -> Timed:
         """The options are those of `imaging.decode.decode`. A `BackendError` is not the file's fault."""
-        order = _Order(file, options, asyncio.get_running_loop().create_future())
-        self._orders.put_nowait(order)
+        pending = _Pending(file, options, asyncio.get_running_loop().create_future())
+        self._queue.put_nowait(pending)
         try:
-            return await order.answer
+            return await pending.answer
         finally:
-            order.file = b""  # if its caller has gone, it may stay in the queue for a while
+            pending.file = b""  # if its caller has gone, it may stay in the queue for a while
 
     def __enter__(self) -> Self:
         return self
@@ -63,23 +63,23 @@ class Decoding:
     async def _serve(self, index: int) -> None:
         """One decoder's films. A caller that gives up never interrupts this, so no reply goes to the wrong film."""
         while True:
-            await self._fill(index, await self._orders.get())
+            await self._decode_on(index, await self._queue.get())
 
-    async def _fill(self, index: int, order: _Order) -> None:
-        if order.answer.done():
+    async def _decode_on(self, index: int, pending: _Pending) -> None:
+        if pending.answer.done():
             return
-        file, started = order.file, time.monotonic()
+        file, started = pending.file, time.monotonic()
         try:
             try:
-                reply = await self._attempt(index, file, order.options)
+                reply = await self._attempt(index, file, pending.options)
             except DecoderLost:
-                reply = await self._attempt(index, file, order.options)
+                reply = await self._attempt(index, file, pending.options)
         except Exception as error:
-            if not order.answer.done():
-                order.answer.set_exception(without_traceback(error))
+            if not pending.answer.done():
+                pending.answer.set_exception(without_traceback(error))
         else:
-            if not order.answer.done():
-                order.answer.set_result(Timed(reply, started, time.monotonic()))
+            if not pending.answer.done():
+                pending.answer.set_result(Timed(reply, started, time.monotonic()))
 
     async def _attempt(self, index: int, file: bytes | memoryview, options: dict[str, Any]) -> Reply:
         decoder, is_large = self._living(index), len(file) >= LARGE_FILE

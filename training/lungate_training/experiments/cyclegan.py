@@ -30,9 +30,8 @@ SEPARABILITY = {  # the paper's accuracy, for each pair
 
 
 def run(experiment: Experiment) -> Iterator[Table]:
-    adults = [
-        film for film in experiment.training if not film.child
-    ]  # or the GANs would learn to change the patient's age
+    # With children among them, the GANs would learn to change the patient's age.
+    adults = [film for film in experiment.training if not film.child]
     real = [film for label in CLASSES for film in sample([f for f in adults if f.label == label], FILMS)]
     tested = [film for film in experiment.split("test") if not film.child]
     experiment.check_weights(CLASSIFIER)

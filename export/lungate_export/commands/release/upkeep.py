@@ -23,10 +23,10 @@ from lungate_export.optimise import plans
 @site_option
 def prune(names: tuple[str, ...], keep: int, dry_run: bool, repository: Repository) -> None:
     """Delete the named releases, or else old ones that were once live, with the models that only they use."""
-    doomed = list(names) or pruning.prunable(repository, keep)
+    chosen = list(names) or pruning.prunable(repository, keep)
     if not dry_run:
-        pruning.prune(repository, doomed)
-    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {', '.join(doomed) or 'nothing'}")
+        pruning.prune(repository, chosen)
+    click.echo(f"{'Would delete' if dry_run else 'Deleted'} {', '.join(chosen) or 'nothing'}")
 
 
 @click.command()

@@ -92,9 +92,9 @@ class Outbox:
                 if row["destination"] in names:
                     continue
                 served = {each.destination for each in deliveries_of(db, row["result_id"]) if each.kind == row["kind"]}
-                heirs = [each.name for each in destinations if row["kind"] in each.kinds and each.name not in served]
-                if heirs:
-                    db.execute("UPDATE deliveries SET destination = ?, due = 0 WHERE id = ?", [heirs[0], row["id"]])
+                lacking = [each.name for each in destinations if row["kind"] in each.kinds and each.name not in served]
+                if lacking:
+                    db.execute("UPDATE deliveries SET destination = ?, due = 0 WHERE id = ?", [lacking[0], row["id"]])
                 elif row["state"] == DeliveryState.REFUSED:
                     end(db, row["id"], DeliveryState.DROPPED, row["error"])
                 elif destinations:  # nothing would try it, so an operator must decide
