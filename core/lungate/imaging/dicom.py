@@ -17,7 +17,6 @@ from lungate.arrays import Array
 from lungate.imaging.acquisition import read_acquisition
 from lungate.imaging.frame import Curve, Frame, grey_of, unchanged
 from lungate.imaging.pixel_data import PIXEL_KEYWORDS, decode_pixel_data, stored_values
-from lungate.imaging.pixel_data import SYNTAXES as SYNTAXES
 from lungate.imaging.shutter import hidden_by_shutters
 from lungate.imaging.tags import check_radiograph, code, numbers, read_tags, value
 from lungate.imaging.tone import modality_step, voi_step

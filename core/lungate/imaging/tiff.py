@@ -15,7 +15,6 @@ from lungate.imaging.raster import read_with_pillow
 from lungate.results.reasons import Reason, Refusal, cut_short
 
 _WHITE_IS_ZERO, _BLACK_IS_ZERO, _RGB = 0, 1, 2
-_UNCOMPRESSED = 1
 _SEPARATE_PLANES = 2
 _THUMBNAIL = 1
 _MOST_PAGES = 32

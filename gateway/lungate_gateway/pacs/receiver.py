@@ -16,7 +16,7 @@ from pynetdicom.events import Event
 from pynetdicom.transport import ThreadedAssociationServer
 
 from lungate.errors import LungateError
-from lungate.imaging.dicom import SYNTAXES
+from lungate.imaging.pixel_data import SYNTAXES
 from lungate.limits import MAX_BYTES
 from lungate_gateway.pacs.config import BridgeSettings
 from lungate_gateway.pacs.drops import DropLog, Origin, Rejection
