@@ -4,14 +4,6 @@ import csv
 
 import pytest
 
-from lungate import Screener
-
-
-@pytest.fixture(scope="module")
-def screener():
-    with Screener() as screener:
-        yield screener
-
 
 def codes(result):
     return [notice.code for notice in result.notices]

@@ -5,15 +5,8 @@ from collections import Counter
 import cv2
 import pytest
 
-from lungate import Screener
 from lungate.results.reasons import Reason
 from tests.kit import forms
-
-
-@pytest.fixture(scope="module")
-def screener():
-    with Screener() as screener:
-        yield screener
 
 
 @pytest.mark.parametrize(

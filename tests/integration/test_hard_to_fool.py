@@ -4,14 +4,7 @@ import numpy as np
 import pytest
 from PIL import ImageOps
 
-from lungate import Screener
 from tests.kit import alterations, films
-
-
-@pytest.fixture(scope="module")
-def screener():
-    with Screener() as screener:
-        yield screener
 
 
 @pytest.fixture(scope="module")
