@@ -21,7 +21,7 @@ _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS layout (fields TEXT NOT NULL);
     -- What this run found in its sources.
     DROP TABLE IF EXISTS listed;
-    CREATE TABLE listed (position INTEGER PRIMARY KEY, file TEXT UNIQUE, input_digest TEXT, entry TEXT);
+    CREATE TABLE listed (position INTEGER PRIMARY KEY, file TEXT UNIQUE, input_digest TEXT, age REAL, entry TEXT);
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
@@ -51,10 +51,17 @@ class Journal:
             raise
 
     def list_entries(self, entries: Iterable[Entry]) -> int:
-        """Returns how many there are. A file that several sources hold counts once."""
-        values = ((as_text(entry.file), entry.input_digest, entry.to_json()) for entry in entries)
+        """Returns how many there are. A file that several sources hold counts once, with the age that any gives it."""
         with self._db:
-            return self._db.executemany("INSERT OR IGNORE INTO listed VALUES (NULL, ?, ?, ?)", values).rowcount
+            for entry in entries:
+                values = as_text(entry.file), entry.input_digest, entry.age, entry.to_json()
+                is_new = self._db.execute("INSERT OR IGNORE INTO listed VALUES (NULL, ?, ?, ?, ?)", values).rowcount
+                if not is_new and entry.age is not None:
+                    (age,) = self._db.execute("SELECT age FROM listed WHERE file = ?", values[:1]).fetchone()
+                    if age not in (None, entry.age):
+                        raise LungateError(f"{values[0]} is given two ages: correct the one that is wrong")
+                    self._db.execute("REPLACE INTO listed VALUES (NULL, ?, ?, ?, ?)", values)
+        return self._db.execute("SELECT count(*) FROM listed").fetchone()[0]
 
     def forget_errors_in(self, source: str) -> None:
         """Of files that it no longer lists, such as a damaged zip that has been replaced by a whole one."""
@@ -70,6 +77,10 @@ class Journal:
 
     def count_unlisted(self) -> int:
         return self._db.execute("SELECT count(*) FROM rows WHERE file NOT IN (SELECT file FROM listed)").fetchone()[0]
+
+    def count_listed_errors(self) -> int:
+        query = "SELECT count(*) FROM rows JOIN listed USING (file) WHERE outcome = 'error'"
+        return self._db.execute(query).fetchone()[0]
 
     def pending(self) -> Iterator[Entry]:
         query = f"SELECT position, entry {_PENDING} AND position > ? ORDER BY position LIMIT {_PAGE}"

@@ -1,15 +1,15 @@
 """Finding the films in what a user names: files, folders, zips, DICOMDIRs, manifests and URLs."""
 
 import posixpath
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from lungate.archives import stores, zips
+from lungate.archives import manifests, stores, zips
 from lungate.archives.entries import Entry
 from lungate.imaging.sources import is_hidden, may_be_film
 from lungate.results.reasons import Reason, Refusal
+from lungate.tables.options import AS_IT_COMES, TableOptions
 
 # Reports, tables and the viewers that come on discs, beyond what `may_be_film` knows.
 _BESIDE_FILMS = """
@@ -22,8 +22,14 @@ _BESIDE_FILMS_SUFFIXES = frozenset(_BESIDE_FILMS.split())
 class Listing:
     """`age` is for films that are listed with none. `is_output` tells the command's own files among the films."""
 
-    def __init__(self, age: float | None = None, *, is_output: Callable[[str], bool] = lambda _: False) -> None:
-        self._age, self._is_output = age, is_output
+    def __init__(
+        self,
+        age: float | None = None,
+        reading: TableOptions = AS_IT_COMES,
+        *,
+        is_output: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self._age, self._reading, self._is_output = age, reading, is_output
         self.passed_over: Counter[str] = Counter()  # the files that are plainly no films, by their suffix
 
     def entries(self, source: str) -> Iterator[Entry]:
@@ -31,7 +37,7 @@ class Listing:
             yield entry._replace(age=self._age) if entry.age is None else entry
 
     def _find(self, source: str) -> Iterator[Entry]:
-        if not stores.is_url(source) and (archive := _zip_around(source)):
+        if archive := zips.zip_around(source):
             yield from self._part_of_zip(archive, source)
         elif stores.is_folder(source):
             yield from self._folder(source)
@@ -39,6 +45,8 @@ class Listing:
             yield stores.file_entry(source)
         elif _disc_name(posixpath.basename(source)) == "DICOMDIR":
             yield from _dicomdir(source)
+        elif manifests.is_manifest(source):
+            yield from manifests.entries_in(source, self._reading)
         elif zips.is_zip(entry := stores.file_entry(source)) or _is_nameless_zip(entry):
             yield from zips.entries_in(entry, self._is_wanted)
         else:
@@ -55,14 +63,13 @@ class Listing:
 
     def _part_of_zip(self, archive: str, source: str) -> list[Entry]:
         """So that a name from a table of results can be screened again."""
-        found = []
+        name, found = stores.public_name(source), []
         for entry in zips.entries_in(stores.file_entry(archive), self._is_wanted):
-            is_inside = f"{entry.file}/".startswith(source.rstrip("/") + "/")
-            is_unlisted_zip_around = source.startswith(f"{entry.file}/") and entry.problem
+            is_inside = f"{entry.file}/".startswith(name.rstrip("/") + "/")
+            is_unlisted_zip_around = name.startswith(f"{entry.file}/") and entry.problem
             if is_inside or is_unlisted_zip_around:
                 found.append(entry)
-        missing = Refusal(Reason.UNREADABLE_FILE, "the zip holds no film of this name")
-        return found or [Entry(source, source).refused(missing)]
+        return found or [Entry(name, source).refused(zips.no_such_member())]
 
     def _is_wanted(self, path: str) -> bool:
         *folders, name = path.split("/")
@@ -78,13 +85,6 @@ class Listing:
 def _is_nameless_zip(entry: Entry) -> bool:
     """Downloads often have no suffix. With another suffix, it is more likely an office document."""
     return not Path(entry.file).suffix and zips.starts_like_a_zip(entry.url)
-
-
-def _zip_around(path: str) -> str | None:
-    for slash in re.finditer("/", path):
-        if stores.is_file(start := path[: slash.start()]):
-            return start if zips.starts_like_a_zip(start) else None
-    return None
 
 
 def _dicomdir(source: str) -> Iterator[Entry]:

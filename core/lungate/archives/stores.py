@@ -56,7 +56,10 @@ def file_entry(source: str) -> Entry:
     if not is_url(source):
         return _local_entry(source)
     with _store(source) as (store, path):
-        return _remote_entry(source, store.info(path))
+        try:
+            return _remote_entry(source, store.info(path))
+        except (FileNotFoundError, PermissionError) as error:
+            return Entry(public_name(source), source).refused(_cannot_open(error))
 
 
 def entries_below(folder: str) -> Iterator[tuple[str, Entry]]:

@@ -1,6 +1,7 @@
 """Listing zips, and the zips inside them, within limits. Nothing is ever unpacked under a name that a zip gives."""
 
 import os
+import re
 import struct
 import tempfile
 import zipfile
@@ -37,6 +38,24 @@ def starts_like_a_zip(url: str) -> bool:
             return file.read(len(_SIGNATURE)) == _SIGNATURE
     except Refusal:
         return False
+
+
+def is_zip_file(path: str) -> bool:
+    return stores.is_file(path) and (path.lower().endswith(".zip") or starts_like_a_zip(path))
+
+
+def zip_around(path: str, is_zip_file: Callable[[str], bool] = is_zip_file) -> str | None:
+    """The zip that a path leads into, as if that were a folder."""
+    # A look at each folder of a URL would cost a request, so there the zip must have its suffix.
+    ends = r"(?i)(?<=\.zip)/" if stores.is_url(path) else "/"
+    for slash in re.finditer(ends, path):
+        if is_zip_file(start := path[: slash.start()]):
+            return start
+    return None
+
+
+def no_such_member() -> Refusal:
+    return Refusal(Reason.UNREADABLE_FILE, "the zip holds no film of this name")
 
 
 def entries_in(archive: Entry, wanted: Callable[[str], bool]) -> list[Entry]:

@@ -16,7 +16,7 @@ from lungate.archives.table import OpenTable, open_table, work_folder
 from lungate.errors import LungateError
 from lungate.progress import track
 from lungate.results import wording
-from lungate.results.reasons import Outcome
+from lungate.tables.options import TableOptions
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +26,7 @@ _SECONDS_BETWEEN_REPORTS = 60
 def screen_to_table(
     sources: Sequence[str],
     age: float | None,
+    reading: TableOptions,
     out: Path,
     layout: Layout,
     screen_all: Callable[[Iterable[Entry]], Generator[Row, None, None]],
@@ -34,7 +35,7 @@ def screen_to_table(
     silence_pydicom()
     sources = [stores.absolute(source) for source in sources]  # so that a film has one name, from whichever folder
     own_files = stores.absolute(str(work_folder(out))) + "/"
-    listing = Listing(age, is_output=lambda file: file.startswith(own_files))
+    listing = Listing(age, reading, is_output=lambda file: file.startswith(own_files))
     with open_table(out, layout) as table:
         total = table.journal.list_entries(_entries(listing, sources))
         for source in sources:
@@ -44,9 +45,8 @@ def screen_to_table(
         with closing(screen_all(table.journal.pending())) as rows:
             _add_all(table, rows, done, total)
         table.write()
-        outcomes = table.journal.outcomes()
-        _report_table(out, outcomes, table.journal.count_unlisted())
-    return all(outcome != Outcome.ERROR for outcome, _ in outcomes)
+        _report_table(out, table.journal.outcomes(), table.journal.count_unlisted())
+        return not table.journal.count_listed_errors()
 
 
 def _entries(listing: Listing, sources: Sequence[str]) -> Iterator[Entry]:

@@ -16,8 +16,10 @@ from lungate.commands.options import EXISTING, FOLDER, release_option, repositor
 from lungate.commands.pictures import PictureFolders
 from lungate.commands.printing import print_results
 from lungate.commands.screeners import Screening, in_this_process, through_gateway
+from lungate.commands.table_options import manifest_options
 from lungate.machine import cores, keep_freed_memory
 from lungate.results.film import PictureKind
+from lungate.tables.options import TableOptions
 
 
 @click.command()
@@ -40,6 +42,7 @@ from lungate.results.film import PictureKind
 @click.option(
     "--age", type=click.FloatRange(0, 150), help="The patient's age in years, for files that do not state it."
 )
+@manifest_options
 @repository_option
 @release_option
 @click.option("--server", metavar="HOST:PORT", help="Ask a gateway, instead of running the models here.")
@@ -58,7 +61,7 @@ def command(sources: tuple[str, ...], as_json: bool, out: str | None, age: float
     if out:
         all_read = _to_table(sources, age, Path(out), options)
     else:
-        entries = _list(sources, age, folders)  # whole, before any picture can land among them
+        entries = _list(sources, age, options["reading"], folders)  # whole, before any picture can land among them
         folders.create()
         with _screening(options, min(cores(), len(entries))) as screening:
             all_read = print_results(entries, screening, folders, as_json=as_json)
@@ -84,8 +87,8 @@ def _screening(options: dict[str, Any], workers: int) -> AbstractContextManager[
     return in_this_process(options["repository"], options["release"], workers)
 
 
-def _list(sources: Sequence[str], age: float | None, folders: PictureFolders) -> list[Entry]:
-    listing = Listing(age, is_output=lambda file: folders.holds(Path(file)))
+def _list(sources: Sequence[str], age: float | None, reading: TableOptions, folders: PictureFolders) -> list[Entry]:
+    listing = Listing(age, reading, is_output=lambda file: folders.holds(Path(file)))
     entries = [entry for source in sources for entry in listing.entries(source)]
     if not entries:
         raise click.ClickException(f"there are no films in {', '.join(map(stores.public_name, sources))}")
@@ -102,4 +105,4 @@ def _to_table(sources: Sequence[str], age: float | None, out: Path, options: dic
         screen_all = partial(
             screen_rows, screen=screening.screen, layout=layout, threads=screening.threads, stopping=screening.stopping
         )
-        return screen_to_table(sources, age, out, layout, screen_all)
+        return screen_to_table(sources, age, options["reading"], out, layout, screen_all)
