@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Mapping
-from contextlib import closing
 from dataclasses import dataclass
 from datetime import date
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Self
 from lungate.archives.entries import Entry, as_text, short_digest
 from lungate.archives.headers import header_cells
 from lungate.archives.reading import Reader
-from lungate.errors import LungateError
+from lungate.errors import Abandoned, LungateError
 from lungate.parallel import in_order
 from lungate.releases.manifest import Release
 from lungate.results.extent import ZONES
@@ -23,6 +22,7 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]  # of JSON's types, so a date is text. A cell with no value is left out.
 IDENTIFIERS = "patient_id", "accession_number"
+_READS_FOR_EACH_THREAD = 3  # so that the cores have work while a store or a network drive answers
 
 
 @dataclass(frozen=True)
@@ -111,19 +111,25 @@ class Layout:
 
 def screen_rows(
     entries: Iterable[Entry],
+    reader: Reader,
     screen: Callable[..., Result],
     layout: Layout,
     threads: int,
     stopping: threading.Event | None = None,
 ) -> Generator[Row, None, None]:
-    """`screen` is a Screener's or a client's."""
+    """`screen` is a Screener's or a client's, and is called by at most `threads` at once."""
+    stopping = stopping or threading.Event()
+    turn = threading.Semaphore(threads)
 
     def row(entry: Entry) -> Row:
         try:
             film = reader.read(entry)
         except Refusal as refusal:
             return layout.row(entry, b"", Result.refused(refusal, layout.release))
-        return layout.row(entry, film, screen(film, age=entry.age, pictures=()))
+        with turn:
+            if stopping.is_set():
+                raise Abandoned("the run has stopped")
+            result = screen(film, age=entry.age, pictures=())
+        return layout.row(entry, film, result)
 
-    with closing(Reader()) as reader:
-        yield from in_order(row, entries, threads, stopping)
+    yield from in_order(row, entries, threads * _READS_FOR_EACH_THREAD, stopping)

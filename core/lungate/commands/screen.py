@@ -1,9 +1,8 @@
 """`lungate screen`."""
 
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from functools import partial
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import click
 from lungate.archives import stores
 from lungate.archives.entries import Entry
 from lungate.archives.listing import Listing
+from lungate.archives.reading import Reader
 from lungate.commands.options import EXISTING, FOLDER, release_option, repository_option
 from lungate.commands.pictures import PictureFolders
 from lungate.commands.printing import print_results
@@ -31,6 +31,7 @@ from lungate.tables.options import TableOptions
     help="Write a row for each film to this .parquet or .csv file, going on from any earlier run.",
 )
 @click.option("--identifiers", is_flag=True, help="Put patient ids and accession numbers in that file.")
+@click.option("--ray", metavar="ADDRESS", help="Make its rows on a Ray cluster: HOST:PORT of the head, or auto.")
 @click.option("--masks", type=FOLDER, help="Write each lung mask here.")
 @click.option(
     "--overlays", type=FOLDER, help="Write each film with its lungs outlined and its heat map or opacity here."
@@ -58,7 +59,9 @@ def command(sources: tuple[str, ...], as_json: bool, out: str | None, age: float
     folders = PictureFolders({kind: options[f"{kind}s"] for kind in PictureKind if options[f"{kind}s"]})
     _check_options(out, as_json or bool(folders.kinds), options)
     keep_freed_memory()
-    if out:
+    if out and options["ray"]:
+        all_read = _to_table_on_ray(sources, age, Path(out), options)
+    elif out:
         all_read = _to_table(sources, age, Path(out), options)
     else:
         entries = _list(sources, age, options["reading"], folders)  # whole, before any picture can land among them
@@ -71,9 +74,12 @@ def command(sources: tuple[str, ...], as_json: bool, out: str | None, age: float
 def _check_options(out: str | None, prints_or_draws: bool, options: dict[str, Any]) -> None:
     if options["server"] and (options["repository"] or options["release"]):
         raise click.UsageError("--server uses the gateway's live release: leave out --repository and --release")
+    if options["server"] and options["ray"]:
+        raise click.UsageError("--ray runs the models on the cluster: leave out --server")
     if out is None:
-        if options["identifiers"]:
-            raise click.UsageError("--identifiers goes with --out")
+        for name in ("identifiers", "ray"):
+            if options[name]:
+                raise click.UsageError(f"--{name} goes with --out")
     elif prints_or_draws:
         raise click.UsageError("--out writes only a table: leave out --json and the options for pictures")
     elif stores.is_url(out) or Path(out).suffix.lower() not in (".parquet", ".csv"):
@@ -96,13 +102,25 @@ def _list(sources: Sequence[str], age: float | None, reading: TableOptions, fold
 
 
 def _to_table(sources: Sequence[str], age: float | None, out: Path, options: dict[str, Any]) -> bool:
-    with _screening(options, cores()) as screening:
+    with _screening(options, cores()) as screening, closing(Reader()) as reader:
         # Imported only now, since a run that prints needs no extra.
-        from lungate.archives.rows import Layout, screen_rows
+        from lungate.archives.rows import Layout, Row, screen_rows
         from lungate.commands.archive import screen_to_table
 
+        def screen_all(entries: Iterable[Entry]) -> Generator[Row, None, None]:
+            return screen_rows(entries, reader, screening.screen, layout, screening.threads, screening.stopping)
+
         layout = Layout.of(screening.release, identifiers=options["identifiers"])
-        screen_all = partial(
-            screen_rows, screen=screening.screen, layout=layout, threads=screening.threads, stopping=screening.stopping
-        )
         return screen_to_table(sources, age, options["reading"], out, layout, screen_all)
+
+
+def _to_table_on_ray(sources: Sequence[str], age: float | None, out: Path, options: dict[str, Any]) -> bool:
+    from lungate.archives.cluster import connect
+    from lungate.archives.rows import Layout
+    from lungate.commands.archive import screen_to_table
+    from lungate.releases.repository import locate
+
+    repository, release = locate(options["repository"], options["release"])
+    layout = Layout.of(release, identifiers=options["identifiers"])
+    with connect(options["ray"], repository, release, layout) as cluster:
+        return screen_to_table(sources, age, options["reading"], out, layout, cluster.screen_all)
