@@ -45,5 +45,7 @@ class Store:
     def _errors(self) -> Iterator[None]:
         try:
             yield
+        except PermissionError as error:  # S3 says no more than "Forbidden"
+            raise ReleaseError(f"{self} refused access: check the credentials and their rights") from error
         except Exception as error:  # each file system has errors of its own, with no common base
             raise ReleaseError(f"{self}: {without_passwords(str(error)) or type(error).__name__}") from error
