@@ -15,6 +15,7 @@ from pydicom import uid
 from pydicom.fileset import FileSet
 
 from lungate.archives import formats, stores, zips
+from lungate.archives.cluster import Cluster
 from lungate.archives.entries import Entry
 from lungate.archives.headers import header_cells
 from lungate.archives.journal import Journal
@@ -187,3 +188,13 @@ def test_no_text_starts_a_formula(text, delimiter):
     lines = io.StringIO(stored(".csv", [{"file": text}]).decode("utf-8-sig"), newline="")
     cells = [cell for line in csv.reader(lines, delimiter=delimiter) for cell in line]
     assert not [cell for cell in cells if cell.lstrip(" ").startswith(tuple("=+-@"))]
+
+
+def test_a_film_that_only_a_node_cannot_open_stops_the_run(tmp_path, monkeypatch):
+    write(tmp_path, {"here": b"1"})
+    row = {"reason_code": "unreadable_file"}
+    monkeypatch.setattr(Cluster, "_screen", lambda _, entries: [(entry, row) for entry in entries])
+    rows = Cluster(None).screen_all(stores.file_entry(str(tmp_path / name)) for name in ("gone", "here"))
+    assert next(rows) == row
+    with pytest.raises(LungateError, match="a node of the cluster cannot open"):
+        next(rows)
