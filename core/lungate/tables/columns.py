@@ -41,7 +41,12 @@ _TITLES = {
 }
 USUAL = tuple(_TITLES)
 _OTHER_NAMES = {"patient_id": "patient"}  # for --column
-_FINDING_TITLES = {"lung_opacity": ("opacity",)}
+_FURTHER_TITLES = {  # of the columns that only some callers look for
+    "lung_opacity": "opacity",
+    "score": "probability, prob, ai score, model score, risk score, covid score, covid probability, "
+    "predicted probability, y score, y prob",
+    "threshold": "cutoff, operating point",
+}
 
 
 @lru_cache(4096)
@@ -50,7 +55,11 @@ def key(title: str) -> str:
     return re.sub(r"[\W_]+", "", normalize("NFKC", title).casefold())
 
 
-_KEYS = {name: [key(title) for title in (name, *titles.split(", ")) if title] for name, titles in _TITLES.items()}
+def _keys(name: str, titles: str) -> list[str]:
+    return [key(title) for title in (name, *titles.split(", ")) if title]
+
+
+_KEYS = {name: _keys(name, titles) for name, titles in _TITLES.items()}
 _COVID_KEYS = frozenset(map(key, _COVID_TITLES.split(", ")))
 
 
@@ -73,7 +82,7 @@ def candidates(header: Sequence[str], options: TableOptions, further: Collection
     for name, title in options.columns:
         if not title or key(title) in keys:
             found[spelling.get(key(name), name)] = [at for at, own in enumerate(keys) if title and own == key(title)]
-    wanted = {name: [key(title) for title in (name, *_FINDING_TITLES.get(name, ()))] for name in further}
+    wanted = {name: _keys(name, _FURTHER_TITLES.get(name, "")) for name in further}
     for name, titles in [*wanted.items(), *_KEYS.items()]:
         taken = {at for places in found.values() for at in places}
         ranks = {at: _rank(name, titles, own) for at, own in enumerate(keys) if own in titles and at not in taken}

@@ -12,9 +12,13 @@ from lungate.commands.options import EXISTING, data_option, release_option, repo
 from lungate.commands.table_options import table_options
 from lungate.results.wording import DISCLAIMER
 from lungate.tables.options import TableOptions
+from lungate.terminal import printable
+from lungate_training.commands.options import by_option, check_spares_inputs, predictions_option
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.measure import gate_figures, load_labelled, measure, open_pipeline
+from lungate_training.evaluation.per_film import write_predictions
+from lungate_training.evaluation.predictions import predictions_of
 from lungate_training.evaluation.tables import tables
 from lungate_training.evaluation.unseen import HALVES, unseen
 
@@ -25,6 +29,8 @@ from lungate_training.evaluation.unseen import HALVES, unseen
 @repository_option
 @release_option
 @split_option
+@by_option
+@predictions_option
 @click.option("--not-frontal", type=EXISTING, help="Also try the gate on these pictures, in a folder for each kind.")
 @click.option(
     "--unseen", "sources", metavar="SOURCE,...", help="Measure only on these, which the classifiers never saw."
@@ -37,19 +43,27 @@ def command(
     repository: Path | None,
     release: str | None,
     split: str | None,
+    by: tuple[str, ...],
+    predictions: Path | None,
     not_frontal: Path | None,
     sources: str | None,
     half: str,
     as_json: bool,
 ) -> None:
     """Measure a release on labelled films, through the serving pipeline."""
+    if sources and (by or predictions):
+        raise click.UsageError("--unseen goes with neither --by nor --predictions.")
+    check_spares_inputs([predictions], [data, reading.films])
     pipeline = open_pipeline(repository, release)
-    films = load_labelled(data, pipeline.release, reading=reading)
+    films = load_labelled(data, pipeline.release, reading=reading, by=by)
     if sources:
         found: Figures = {"release": pipeline.release.name, "split": f"the {half} half"}
         found |= {"unseen": unseen(pipeline, films, sources.split(","), half)}
     else:
-        found, _ = measure(pipeline, films, split)
+        found, screening = measure(pipeline, films, split, by)
+        if predictions:
+            by_condition = predictions_of(pipeline.release, screening, by=by)
+            write_predictions(predictions, by_condition, found, screening.reasons)
     if not_frontal:
         found |= {"gate": gate_figures(pipeline, load_films(not_frontal))}
     if as_json:
@@ -64,6 +78,6 @@ def command(
         console.print(f"\n{table.title}", style="bold")
         shown = Table(*table.header, box=box.SIMPLE_HEAD, show_edge=False)
         for row in table.rows:
-            shown.add_row(*row)
+            shown.add_row(*map(printable, row))
         console.print(shown)
     console.print("", *pipeline.release.limits, DISCLAIMER, sep="\n")

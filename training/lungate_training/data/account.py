@@ -21,14 +21,16 @@ class Account:
     left_out: dict[tuple[str, str], list[str]] = field(default_factory=lambda: defaultdict(list))
 
     def leave_out(self, noun: str, reason: str, where: str) -> None:
-        """`reason` is worded to follow "3 rows" as well as "1 row"."""
+        """`reason` is worded to follow "3 rows" as well as "1 row". `where` may be empty."""
         self.left_out[noun, reason].append(where)
 
-    def left_out_sentences(self) -> list[str]:
+    def left_out_sentences(self, *, with_places: bool = True) -> list[str]:
+        """A place in a class folder may name a patient."""
         sentences = []
         for (noun, reason), places in self.left_out.items():
             more = f" and {len(places) - _NAMED:,} more" if len(places) > _NAMED else ""
-            sentences.append(f"Left out {counted(len(places), noun)} {reason} ({', '.join(places[:_NAMED])}{more}).")
+            named = f" ({', '.join(places[:_NAMED])}{more})" if with_places and places[0] else ""
+            sentences.append(f"Left out {counted(len(places), noun)} {reason}{named}.")
         return sentences
 
     def tell(self, origin: Path, films: Sequence[Row]) -> None:

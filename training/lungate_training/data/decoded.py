@@ -16,6 +16,7 @@ from lungate.imaging.image import GreyImage, Tags
 from lungate.pipeline import preprocess
 from lungate.results.notices import Notice
 from lungate_training.data import cache
+from lungate_training.data.row import Row
 
 
 class _Facts(BaseModel):
@@ -39,7 +40,10 @@ def decoder_key() -> str:
     return cache.key(preprocess.VERSION, cache.code_key(__file__, *sources), libraries, cv2.__version__)
 
 
-def entry_for(folder: Path, decoder: str, path: Path) -> Path:
+def entry_for(folder: Path, decoder: str, row: Row) -> Path:
+    if row.listed:
+        return folder / f"{cache.key(decoder, row.listed.file, row.listed.version)}.film"
+    path = row.path
     status = path.stat()
     return folder / f"{cache.key(decoder, path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)}.film"
 

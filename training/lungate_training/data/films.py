@@ -5,12 +5,15 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from lungate.archives.headers import header_cells, silence_pydicom
+from lungate.archives.reading import Reader
 from lungate.arrays import Array
 from lungate.imaging.decode import decode
 from lungate.imaging.geometry import resize
@@ -27,7 +30,7 @@ from lungate_training.data import cache, decoded
 from lungate_training.data.account import Account
 from lungate_training.data.classes import NO_CLASSES, Classes
 from lungate_training.data.opacity import OpacityLabels
-from lungate_training.data.row import ADULT_AGE, Row, patient_key
+from lungate_training.data.row import ADULT_AGE, SCANNER, Row, patient_key
 from lungate_training.data.rows import read_rows
 
 SYNTHETIC = ".synthetic"  # in a made-up film's name, so that it is never calibrated or tested on
@@ -52,7 +55,11 @@ class Film(Row):
 
     def decode(self, sizes: Sequence[tuple[int, int]] = ()) -> GreyImage:
         """The file has been decoded safely once, so this process may do so again."""
-        return decode(read_film(self.path), sizes=sizes)
+        with closing(Reader()) as reader:
+            return decode(self.read(reader), sizes=sizes)
+
+    def read(self, reader: Reader) -> bytes:
+        return reader.read(self.listed) if self.listed else read_film(self.path)
 
     def _resized(self, size: tuple[int, int]) -> Array:
         entry = self.entry.with_suffix(f".{size[0]}x{size[1]}")
@@ -108,13 +115,20 @@ def load_films(
     rows, problems = read_rows(origin, findings, reading=reading, classes=classes, by=by, account=account)
     mixed_up = "`lungate synthesise` did not make it" if synthetic else "it is synthetic, and for --synthetic alone"
     problems += [f"{row.where}: {mixed_up}" for row in rows if (SYNTHETIC in row.path.name) != synthetic]
-    problems += [f"{row.where}: the file cannot be opened" for row in rows if not row.path.is_file()]
-    films = _decode([row for row in rows if row.path.is_file()])
-    for film in films:
-        if film.refusal and film.refusal.reason.outcome is Outcome.ERROR:
+    problems += [f"{row.where}: the file cannot be opened" for row in rows if not _is_there(row)]
+    films = []
+    for film in _decode([row for row in rows if _is_there(row)]):
+        is_unreadable = film.refusal and film.refusal.reason.outcome is Outcome.ERROR
+        if is_unreadable and film.study:  # no row names this file, so there is none to put right
+            account.leave_out("film", "that cannot be read", film.file)
+            continue
+        if is_unreadable:
             problems.append(f"{film.where}: {film.refusal}")
         elif film.mask and not _is_picture(film.mask):
             problems.append(f"{film.where}: the mask is no picture")
+        films.append(film)
+    if SCANNER in by and not problems:
+        films = _with_scanners(films)
     films = [replace(film, split="train") for film in films] if synthetic else _split(origin, films, problems)
     if problems or not films:
         in_order = sorted(problems, key=lambda problem: (len(where := problem.split(":")[0]), where))
@@ -123,12 +137,30 @@ def load_films(
     return films
 
 
+def _is_there(row: Row) -> bool:
+    return row.listed is not None or row.path.is_file()
+
+
+def _with_scanners(films: Sequence[Film]) -> list[Film]:
+    """From the DICOM headers, where no table gave them."""
+
+    def with_scanner(film: Film) -> Film:
+        if SCANNER in film.columns:
+            return film
+        scanner = header_cells(film.read(reader), identifiers=False).get("scanner", "")
+        return replace(film, columns=film.columns | {SCANNER: scanner})
+
+    silence_pydicom()
+    with closing(Reader()) as reader:
+        return [with_scanner(film) for film in track(films, "Reading headers", len(films))]
+
+
 def _decode(rows: Sequence[Row]) -> list[Film]:
     """Decode, in processes that may crash, each film that has no sound entry in the cache."""
     folder, decoder = cache.cache_folder(), decoded.decoder_key()
     films, missing = {}, []
     for row in rows:
-        film = Film(**vars(row), entry=decoded.entry_for(folder, decoder, row.path))
+        film = Film(**vars(row), entry=decoded.entry_for(folder, decoder, row))
         if arrays := cache.read(film.entry):
             films[row.where] = _identify(film, decoded.identity_of(arrays))
         else:
@@ -136,13 +168,13 @@ def _decode(rows: Sequence[Row]) -> list[Film]:
 
     def fill(film: Film) -> Film:
         try:
-            image = decoders.decode(read_film(film.path))
+            image = decoders.decode(film.read(reader))
         except Refusal as refusal:
             return replace(film, refusal=Refusal(*refusal.args))
         return _identify(film, decoded.identity_of(decoded.store(film.entry, image)))
 
     if missing:
-        with Decoders(cores()) as decoders, ThreadPoolExecutor(cores()) as threads:
+        with closing(Reader()) as reader, Decoders(cores()) as decoders, ThreadPoolExecutor(cores()) as threads:
             films |= {film.where: film for film in track(threads.map(fill, missing), "Decoding", len(missing))}
     return [films[row.where] for row in rows]
 

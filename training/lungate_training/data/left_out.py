@@ -38,5 +38,5 @@ def log_left_out(left_out: Sequence[LeftOut]) -> None:
 def write_left_out(left_out: Sequence[LeftOut], file: Path) -> None:
     table = csv.writer(text := io.StringIO())
     table.writerow(["where", "path", "reason", "detail"])
-    table.writerows([each.film.where, each.film.path.absolute(), each.reason, each.detail] for each in left_out)
+    table.writerows([each.film.where, each.film.file, each.reason, each.detail] for each in left_out)
     write_atomically(file, text.getvalue().encode(errors="replace"), mode=0o600)  # a path may name a patient

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+from lungate.archives import stores
 from lungate.pipeline.lungs import MASK_STYLES
 from lungate.results.extent import OPACITY
 from lungate.tables import cells as meaning
@@ -15,11 +17,10 @@ from lungate.tables.table import Table
 from lungate_training.data.account import Account
 from lungate_training.data.classes import Classes, classes_of, sentences_on
 from lungate_training.data.opacity import OPACITY_COLUMNS, OpacityLabels, parse_labels
-from lungate_training.data.row import ADULT_AGE, LOCAL, SPLITS, Names, Row
+from lungate_training.data.row import ADULT_AGE, LOCAL, PERIODS, SPLITS, Names, Row
 
 # A row names its film, its study, or else its patient and a day.
 NAMINGS = (("path",), ("instance_uid",), ("study_uid",), ("accession",), ("patient", "date"))
-PERIODS = ("month", "quarter", "year")  # what figures can be grouped by, given a date
 # What a terminal would obey, and not show: control characters but for white space, and changes of direction.
 CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -27,16 +28,28 @@ _NO_PATH, _NO_OPACITY = Path(), OpacityLabels()
 
 
 class Parser:
-    """`classes` is None for a table that only describes films, and is not asked for their labels."""
+    """`classes` is None for a table that only describes films, and is not asked for their labels.
+
+    `needs_date` makes a date that cannot be read a fault, and `needs_name` a row that names no film.
+    """
 
     def __init__(
-        self, table: Table, folder: Path, classes: Classes | None, findings: Sequence[str] = (), by: Sequence[str] = ()
+        self,
+        table: Table,
+        folder: Path,
+        classes: Classes | None,
+        findings: Sequence[str] = (),
+        by: Sequence[str] = (),
+        *,
+        needs_date: bool = False,
+        needs_name: bool = True,
     ) -> None:
         self.table, self._is_labelled = table, classes is not None
+        self._needs_name = needs_name
         self.paths = Paths([*table.cells("path"), *table.cells("mask")], str(folder), table.options)
         self._findings = [name for name in findings if name in table.columns]
         self.by = {name: at for name in by if (at := table.place(name)) is not None}
-        self._needs_date = any(name in PERIODS and name not in self.by for name in by)
+        self._needs_date = needs_date or any(name in PERIODS and name not in self.by for name in by)
         self._classes: dict[str, str | None] = {}
         if classes is not None and "label" in table.columns:
             self._classes = classes_of(set(table.cells("label")), table.title("label"), classes, table.options)
@@ -54,8 +67,9 @@ class Parser:
                 problems.append(f"line {line}: {error}")
         return rows
 
-    def sentences(self, also: Sequence[int] = ()) -> list[str]:
-        used = set(self.table.columns)
+    def sentences(self, also: Sequence[int] = (), unread: Sequence[str] = ()) -> list[str]:
+        """The caller reads the columns at `also` itself, and has no use for those named in `unread`."""
+        used = set(self.table.columns) - set(unread)
         if not self._is_labelled:
             used -= {"label", "mask", "mask_style"}
         if not (self._needs_date or "birth_date" in used or "path" not in used):
@@ -63,11 +77,15 @@ class Parser:
         account = self.table.account(used, [*self.by.values(), *also])
         return [*account, *self.paths.account(), *sentences_on(self._classes)]
 
-    def file(self, name: str, cell: str) -> Path:
-        path = Path(self.paths.read(cell))
-        if not path.is_file():
-            raise ValueError(f"the {name} {slashed(cell)!r} is no file ({self.paths.advice(cell)})")
-        return path
+    def no_file(self, name: str, cell: str) -> str:
+        return f"the {name} {slashed(cell)!r} is no file ({self.paths.advice(cell)})"
+
+    def with_whole_path(self, row: Row) -> Row:
+        """So that two tables give one file the same name."""
+        if not row.names.file:
+            return row
+        whole = stores.absolute(self.paths.read(row.names.file))
+        return row if whole == row.names.file else replace(row, names=row.names._replace(file=whole))
 
     def _row(self, line: int) -> Row | None:
         cells = self.table.known(line)
@@ -79,7 +97,7 @@ class Parser:
             raise ValueError(f"{OPACITY} is 0, but the film has boxes or an extent above 0")
         if label is None and not findings and opacity == _NO_OPACITY:
             return None
-        if not any(cells.keys() >= set(naming) for naming in NAMINGS):
+        if self._needs_name and not any(cells.keys() >= set(naming) for naming in NAMINGS):
             naming = next(naming for naming in NAMINGS if self.table.columns.keys() >= set(naming))
             raise ValueError(f"the {' or the '.join(naming)} is missing")
         if self._is_labelled and not label and not self._findings:
@@ -106,7 +124,7 @@ class Parser:
             findings=findings,
             opacity=opacity,
             names=names,
-            date=self._date_of(cells, is_needed=self._needs_date or not any(names)),
+            date=self._date_of(cells, is_needed=self._needs_date or (self._needs_name and not any(names))),
             born=born,
             columns={name: self.table.lines[line][at] for name, at in self.by.items()},
         )
@@ -135,6 +153,12 @@ class Parser:
         if cells.keys().isdisjoint(OPACITY_COLUMNS):
             return _NO_OPACITY
         return parse_labels({name: cells.get(name, "") for name in OPACITY_COLUMNS})
+
+
+def joins_by_date(table: Table) -> bool:
+    """Whether its rows may have to find their films by patient and date."""
+    names = table.columns.keys()
+    return names >= {"patient", "date"} and names.isdisjoint(["path", "instance_uid", "study_uid"])
 
 
 def _id(cells: Mapping[str, str], name: str) -> str:

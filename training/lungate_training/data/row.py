@@ -5,12 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from lungate.archives.entries import Entry
 from lungate.pipeline.lungs import MASK_STYLES
 from lungate_training.data.opacity import OpacityLabels
 
 SPLITS = ("train", "validation", "test")
 ADULT_AGE = 18
 LOCAL = "local"  # the source of a film that names none
+GROUPINGS = ("source", "view", "sex", "age_group")  # that figures are always given by
+PERIODS = ("month", "quarter", "year")  # that they can be given by, from the film's date
+SCANNER = "scanner"  # and this, from its DICOM header
 
 
 class Names(NamedTuple):
@@ -43,6 +47,14 @@ class Row:
     born: datetime.date | None = None  # only while the age waits for the film's date
     columns: dict[str, str] = field(default_factory=dict, hash=False)  # the cells that figures are grouped by
     study: str = ""  # the same for all the films that were found as one study's, and empty for any other
+    listed: Entry | None = None  # how to read a film that lies in a zip or in a store
+
+    @property
+    def file(self) -> str:
+        """Where a person finds the film. It is empty for a score that came with no file's name."""
+        if self.listed:
+            return self.listed.file
+        return str(self.path.absolute()) if self.path.name else self.names.file
 
     @property
     def group(self) -> str:

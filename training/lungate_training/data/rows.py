@@ -4,19 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lungate.errors import LungateError
 from lungate.imaging.sources import films_in
 from lungate.tables.columns import USUAL, key
 from lungate.tables.labels import class_name, is_undecided, relabelled, verdict
 from lungate.tables.options import AS_IT_COMES, TableOptions
-from lungate.tables.problems import naming
+from lungate.tables.problems import DataError, naming
 from lungate.tables.sheets import TableError
 from lungate.tables.table import Table, check_columns, read_table
 from lungate.terminal import printable
 from lungate_training.data.account import Account
+from lungate_training.data.archive import films_by_headers, films_in_table, open_film_table
 from lungate_training.data.classes import NO_CLASSES, Classes, classes_of, sentences_on
+from lungate_training.data.joining import join
+from lungate_training.data.locating import Locator
 from lungate_training.data.opacity import OPACITY_COLUMNS
-from lungate_training.data.parsing import CONTROLS, NAMINGS, Parser
-from lungate_training.data.row import Names, Row
+from lungate_training.data.parsing import CONTROLS, NAMINGS, Parser, joins_by_date
+from lungate_training.data.row import GROUPINGS, PERIODS, SCANNER, Names, Row
 
 
 def read_rows(
@@ -31,25 +35,76 @@ def read_rows(
     """The good rows, and what is wrong with the others. `by` names the columns to keep in `Row.columns`."""
     account = account or Account()
     if origin.is_dir():
+        check_groupings(by, [], others=[SCANNER])
         return _read_folders(origin, reading, classes, account)
     table = open_labelled(origin, reading, findings)
+    film_table = open_film_table(reading.films, reading) if reading.films else None
+    tables = [table, film_table] if film_table else [table]
     with naming(origin):
-        check_columns(reading, [table], [*findings, *OPACITY_COLUMNS, *by])
-    parser, problems = Parser(table, origin.parent, classes, findings, by), list[str]()
-    rows: dict[Path, Row] = {}
-    for line, row in parser.rows(account, problems).items():
-        cells = table.known(line)
-        try:
-            if "path" not in cells:
-                raise ValueError("the path is missing")
-            path = parser.file("path", cells["path"])
-            if first := rows.get(real := path.resolve()):
-                raise ValueError(f"this file is already on {first.where}")
-            rows[real] = replace(row, path=path, mask=parser.file("mask", cells["mask"]) if "mask" in cells else None)
-        except ValueError as error:
-            problems.append(f"{row.where}: {error}")
+        check_columns(reading, tables, [*findings, *OPACITY_COLUMNS, *by])
+        if "path" not in table.columns and not reading.films:
+            raise TableError(
+                "its rows name studies or patients, and no files. Say where the films are with --films, "
+                "or name the column of files with --column path=TITLE"
+            )
+    check_groupings(by, tables, others=[SCANNER])
+    needs_date = joins_by_date(table)
+    parser, problems = Parser(table, origin.parent, classes, findings, by, needs_date=needs_date), list[str]()
+    rows = parser.rows(account, problems)
     account.sentences += parser.sentences()
-    return list(rows.values()), problems
+    found = _by_path(parser, {line: row for line, row in rows.items() if row.names.file}, problems)
+    pathless = [row for row in rows.values() if not row.names.file]
+    if not reading.films:
+        problems += [f"{row.where}: the path is missing" for row in pathless]
+    elif pathless and not problems:
+        if film_table:
+            films = films_in_table(reading.films, film_table, by, needs_date=needs_date)
+        else:
+            films = films_by_headers(reading.films)
+        found += _located(reading.films, [row for _, row in join(origin, pathless, films, reading.days, account)])
+    return _each_once(found, problems), problems
+
+
+def check_groupings(by: Sequence[str], tables: Sequence[Table], others: Sequence[str] = ()) -> None:
+    """`others` are further names that need no column."""
+    given = (*GROUPINGS, *PERIODS, *others)
+    for name in by:
+        if name not in given and all(table.place(name) is None for table in tables):
+            titles = [title for table in tables for title in table.header if title]
+            raise LungateError(f"--by names {name!r}, which is none of {', '.join(dict.fromkeys([*given, *titles]))}")
+
+
+def _by_path(parser: Parser, rows: dict[int, Row], problems: list[str]) -> list[Row]:
+    locator, found = Locator(), []
+    for line, row in rows.items():
+        cells = parser.table.known(line)
+        mask = Path(parser.paths.read(cells["mask"])) if "mask" in cells else None
+        if not (located := locator.locate(row, parser.paths.read(cells["path"]))):
+            problems.append(f"{row.where}: {parser.no_file('path', cells['path'])}")
+        elif mask and not mask.is_file():
+            problems.append(f"{row.where}: {parser.no_file('mask', cells['mask'])}")
+        else:
+            found.append(replace(located, mask=mask))
+    return found
+
+
+def _located(origin: Path, rows: Sequence[Row]) -> list[Row]:
+    """`origin` listed these rows' films."""
+    locator = Locator()
+    found = [locator.locate(row, row.names.file) for row in rows]
+    advice = "if the films have moved, give --root OLD=NEW"
+    lost = [row for row, located in zip(rows, found, strict=True) if not located]
+    if lost:
+        raise DataError(origin, [f"{row.names.file}: no file is there ({advice})" for row in lost])
+    return [row for row in found if row]
+
+
+def _each_once(rows: Sequence[Row], problems: list[str]) -> list[Row]:
+    first: dict[Path, Row] = {}
+    for row in rows:
+        if (other := first.setdefault(row.path.resolve(), row)) is not row:
+            problems.append(f"{row.where}: this file is already on {other.where}")
+    return list(first.values())
 
 
 def open_labelled(file: Path, reading: TableOptions, findings: Sequence[str], further: Sequence[str] = ()) -> Table:

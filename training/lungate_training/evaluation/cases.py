@@ -1,7 +1,7 @@
 """Labelled films with what the serving pipeline made of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
@@ -20,6 +20,7 @@ from lungate.results.film import Request
 from lungate.results.reasons import Reason, Refusal
 from lungate.results.scores import Scores
 from lungate_training.data.films import Film
+from lungate_training.data.joining import is_incidental
 
 GRID = 16
 
@@ -46,6 +47,12 @@ class Case:
 class Screening:
     cases: list[Case]
     refused: list[tuple[Film, Reason]]
+    incidental: list[Film] = field(default_factory=list)  # refused too, but in no figure: see `is_incidental`
+
+    @property
+    def reasons(self) -> dict[str, str]:
+        """Why a film has no score, by its `where`."""
+        return {film.where: str(reason) for film, reason in self.refused}
 
     @property
     def films(self) -> list[Film]:
@@ -80,10 +87,14 @@ def screen_films(films: Sequence[Film], using: Pipeline | Networks) -> Screening
         peak_in_box = _peak_in_box(film, lungs, tensors) if film.opacity.boxes else None
         return Case(film, vectors, float(lungs.mask.mean()), dice, peak_in_box, _outside(lungs), scores)
 
+    answers = list(track(in_order(one, films, cores()), "Screening", len(films)))
+    scored_studies = {found.film.study for found in answers if isinstance(found, Case)}
     screening = Screening([], [])
-    for film, found in zip(films, track(in_order(one, films, cores()), "Screening", len(films)), strict=True):
+    for film, found in zip(films, answers, strict=True):
         if isinstance(found, Case):
             screening.cases.append(found)
+        elif is_incidental(film, found, scored_studies):
+            screening.incidental.append(film)
         else:
             screening.refused.append((film, found))
     return screening

@@ -1,25 +1,28 @@
 """A release's figures on labelled films, as a tree that can be saved as JSON."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
+from lungate.arrays import Array
 from lungate.releases.manifest import Release
 from lungate_training.evaluation.anomaly import anomaly_figures
 from lungate_training.evaluation.bootstrap import Bootstrap, estimate
 from lungate_training.evaluation.cases import Screening
 from lungate_training.evaluation.opacity import opacity_figures
 from lungate_training.evaluation.predictions import Predictions, predictions_of
+from lungate_training.evaluation.scores import LabelledScores
 
 Figures = dict[str, Any]
-GROUPINGS = ("source", "view", "sex", "age_group")
 
 
-def figures(release: Release, screening: Screening) -> Figures:
+def figures(release: Release, screening: Screening, by: Sequence[str] = ()) -> Figures:
     """The target's figures stand at the top, if the films have labels, and each finding's under `findings`."""
-    predictions = predictions_of(release, screening)
+    predictions = predictions_of(release, screening, by=by)
+    conditions = {name: condition_figures(each, each.calibration.prevalence) for name, each in predictions.items()}
     found: Figures = {
         "format": 1,
         "release": release.name,
@@ -29,21 +32,25 @@ def figures(release: Release, screening: Screening) -> Figures:
         "patients": len({film.group for film in screening.films}),
         "not_screened_reasons": Counter(str(reason) for _, reason in screening.refused),
         "dice": dice_figures(screening),
-        "findings": {name: _condition(each) for name, each in predictions.items() if name != release.target},
+        "findings": {name: each for name, each in conditions.items() if name != release.target},
     }
     if release.gives_extent:
         found["opacity"] = opacity_figures(screening)
     if release.target in predictions:
-        found |= _condition(predictions[release.target]) | _classes(predictions[release.target])
+        found |= conditions[release.target] | _classes(predictions[release.target])
     return found
 
 
-def detection(predictions: Predictions) -> Figures:
+def of_condition(found: Figures, condition: str) -> Figures:
+    return found["findings"].get(condition, found)
+
+
+def detection(predictions: LabelledScores) -> Figures:
     positive, flagged, screened = predictions.positive, predictions.flagged, predictions.screened
     answers = {"flagged": flagged, "not_flagged": screened & ~flagged, "not_screened": ~screened}
     counts = {
         "films": len(predictions.films),
-        "patients": len({film.group for film in predictions.films}),
+        "patients": len(np.unique(predictions.patient)),
         "positives": int(positive.sum()),
         "not_screened": int((~screened).sum()),
         "confusion": {
@@ -68,25 +75,34 @@ def dice_figures(screening: Screening) -> Figures:
     }
 
 
-def _condition(predictions: Predictions) -> Figures:
-    by = {}
-    for grouping in GROUPINGS:
-        column = getattr(predictions, grouping)
-        by[grouping] = {str(value): detection(predictions.where(column == value)) for value in np.unique(column)}
+def condition_figures(scores: LabelledScores, prevalence: float | None) -> Figures:
+    overall = detection(scores)
+
+    def among(keep: Array) -> Figures:
+        return overall if keep.all() else detection(scores.where(keep))
+
     return {
-        "threshold": predictions.calibration.threshold,
-        "prevalence": predictions.calibration.prevalence,
-        "all": detection(predictions),
-        "adults": detection(predictions.where(predictions.age_group != "child")),
-        "by": by,
+        "threshold": scores.threshold,
+        "prevalence": prevalence,
+        "all": overall,
+        "adults": among(scores.is_adult),
+        "by": {
+            grouping: {str(value): among(column == value) for value in np.unique(column)}
+            for grouping, column in scores.groups.items()
+        },
     }
 
 
+def flagged_by_label(scores: LabelledScores) -> Figures:
+    """Among the adults."""
+    adults = scores.where(scores.is_adult)
+    return {str(label): adults.share(adults.flagged, adults.label == label) for label in np.unique(adults.label)}
+
+
 def _classes(predictions: Predictions) -> Figures:
-    adults = predictions.where(predictions.age_group != "child")
-    flagged = {str(label): adults.share(adults.flagged, adults.label == label) for label in np.unique(adults.label)}
+    adults = predictions.where(predictions.is_adult)
     return {
-        "adults_flagged_by_label": flagged,
+        "adults_flagged_by_label": flagged_by_label(predictions),
         "classes": _most_probable(predictions),
         "inside_sources": _inside_sources(predictions),
         "anomaly": anomaly_figures(adults),

@@ -10,12 +10,14 @@ from lungate.pipeline.screening import Pipeline
 from lungate.releases.manifest import Release
 from lungate.releases.repository import locate
 from lungate.tables.options import AS_IT_COMES, TableOptions
-from lungate_training.data.account import Account
+from lungate_training.data.account import Account, counted
 from lungate_training.data.classes import Classes
 from lungate_training.data.films import Film, load_films
+from lungate_training.data.joining import INCIDENTAL
 from lungate_training.data.opacity import OpacityLabels
 from lungate_training.evaluation.cases import Screening, screen_films
 from lungate_training.evaluation.figures import Figures, figures
+from lungate_training.evaluation.groups import groups_of
 from lungate_training.evaluation.labels import check_labels
 from lungate_training.evaluation.selection import select, trained_on
 
@@ -47,11 +49,16 @@ def load_labelled(
     return films
 
 
-def measure(pipeline: Pipeline, films: Sequence[Film], split: str | None) -> tuple[Figures, Screening]:
+def measure(
+    pipeline: Pipeline, films: Sequence[Film], split: str | None, by: Sequence[str] = ()
+) -> tuple[Figures, Screening]:
     selection = select([pipeline.release], films, split)
-    screening = screen_films(selection.films, pipeline)
-    chosen = {"split": selection.description, "left_out": selection.counts, "left_out_text": selection.sentence}
-    return figures(pipeline.release, screening) | chosen, screening
+    groups_of(selection.films, by)  # which refuses too many groups before the long work
+    screening, left_out = screen_films(selection.films, pipeline), selection.sentence
+    if screening.incidental:
+        left_out += f" Left out {counted(len(screening.incidental), 'film')} {INCIDENTAL}."
+    chosen = {"split": selection.description, "left_out": selection.counts, "left_out_text": left_out}
+    return figures(pipeline.release, screening, by) | chosen, screening
 
 
 def gate_figures(pipeline: Pipeline, pictures: Sequence[Film]) -> Figures:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -17,34 +17,41 @@ from lungate.machine import cores
 from lungate.pipeline.networks import having
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
+from lungate_training.data.account import counted
 from lungate_training.data.duplicates import near_duplicates
 from lungate_training.data.films import Film
-from lungate_training.data.row import SPLITS
+from lungate_training.data.row import GROUPINGS, SPLITS
 from lungate_training.evaluation.bootstrap import Estimate, show
 from lungate_training.evaluation.cases import GRID, Case
 from lungate_training.evaluation.figures import Figures
 from lungate_training.evaluation.predictions import Predictions
+from lungate_training.evaluation.scores import LabelledScores
 from lungate_training.evaluation.selection import records, trained_on
 
 PASS, FAIL, UNKNOWN = "pass", "fail", "cannot tell"
-_FEW = 10  # patients on either side
+FEW = 10  # patients on either side
+_MANY = 5000  # patients. Folds of so many are even enough without stratifying, which is slow
 _PLACES = (
     ("top left corner", "top", "top right corner"),
     ("left", "middle", "right"),
     ("bottom left corner", "bottom", "bottom right corner"),
 )
-_TOO_FEW = "There are too few patients on one side to tell."
 
 
 def shortcuts(predictions: Predictions) -> dict[str, Figures]:
     predictions = predictions.where(predictions.screened)
     return {
-        "source_alone": _column_alone(predictions, "source"),
-        "view_alone": _column_alone(predictions, "view"),
+        **_columns_alone(predictions),
         "lungs_blanked": _lungs_blanked(predictions),
         "inside_each_source": _inside_each_source(predictions),
         "leave_source_out": _leave_source_out(predictions),
     }
+
+
+def score_shortcuts(scores: LabelledScores) -> dict[str, Figures]:
+    """Those that need no model and no film."""
+    scores = scores.where(scores.screened)
+    return {**_columns_alone(scores), "inside_each_source": _inside_each_source(scores)}
 
 
 def blanked_model() -> Any:
@@ -64,16 +71,25 @@ def _gives_away(found: Estimate | None) -> bool:
     return found is not None and found["value"] >= 0.65 and found["low"] > 0.55
 
 
-def _enough(predictions: Predictions, among: Array | bool = True) -> bool:
-    groups = np.array([film.group for film in predictions.films])
-    return all(len(set(groups[side & among])) >= _FEW for side in (predictions.positive, ~predictions.positive))
+def _lacking(scores: LabelledScores, among: Array | bool = True) -> tuple[int, int]:
+    """How many more positive patients a check needs, and how many more negative ones."""
+    positives, negatives = (scores.count_patients(side & among) for side in (scores.positive, ~scores.positive))
+    return max(FEW - positives, 0), max(FEW - negatives, 0)
 
 
-def _held_out(make: Callable[[], Any], inputs: Array, predictions: Predictions) -> Array:
+def _too_few(lacking: tuple[int, int], words: str = "", **figures: Any) -> Figures:
+    lacks = dict(zip(("positive", "negative"), lacking, strict=True))
+    missing = " and ".join(counted(count, f"{side} patient") for side, count in lacks.items() if count)
+    words = f"{words} This check needs {FEW} patients on each side, and lacks {missing}.".lstrip()
+    return _verdict(UNKNOWN, words, lacks=lacks, **figures)
+
+
+def _held_out(make: Callable[[], Any], inputs: Array, predictions: LabelledScores) -> Array:
     """Each film's probability from a model that never saw its patient."""
     predicted = np.zeros(len(inputs))
-    folds = StratifiedGroupKFold(5, shuffle=True, random_state=0)
-    for train, test in folds.split(inputs, predictions.positive, [film.group for film in predictions.films]):
+    splitter = GroupKFold if predictions.patient.max() > _MANY else StratifiedGroupKFold
+    folds = splitter(5, shuffle=True, random_state=0)
+    for train, test in folds.split(inputs, predictions.positive, predictions.patient):
         predicted[test] = make().fit(inputs[train], predictions.positive[train]).predict_proba(inputs[test])[:, 1]
     return predicted
 
@@ -82,12 +98,18 @@ def _linear() -> Any:
     return make_pipeline(StandardScaler(), LogisticRegression(C=0.05, class_weight="balanced", max_iter=500))
 
 
-def _column_alone(predictions: Predictions, name: str) -> Figures:
-    column = getattr(predictions, name)
+def _columns_alone(scores: LabelledScores) -> dict[str, Figures]:
+    """A patient's sex and age are no shortcuts: they may truly bear on the disease."""
+    names = ["source", "view", *(name for name in scores.groups if name not in GROUPINGS)]
+    return {f"{name}_alone": _column_alone(scores, name) for name in names}
+
+
+def _column_alone(predictions: LabelledScores, grouping: str) -> Figures:
+    column, name = predictions.groups[grouping], grouping.replace("_", " ")
     if len(values := np.unique(column)) < 2:
         return _verdict(PASS, f"All films have the same {name}, or none is given, so it tells nothing.")
-    if not _enough(predictions):
-        return _verdict(UNKNOWN, _TOO_FEW)
+    if any(lacking := _lacking(predictions)):
+        return _too_few(lacking)
     found = predictions.auc(
         _held_out(_linear, column[:, None] == values, predictions), predictions.positive, ~predictions.positive
     )
@@ -97,8 +119,8 @@ def _column_alone(predictions: Predictions, name: str) -> Figures:
 
 
 def _lungs_blanked(predictions: Predictions) -> Figures:
-    if not _enough(predictions):
-        return _verdict(UNKNOWN, _TOO_FEW)
+    if any(lacking := _lacking(predictions)):
+        return _too_few(lacking)
     inputs = outside(predictions.screening.cases)
     found = predictions.auc(_held_out(blanked_model, inputs, predictions), predictions.positive, ~predictions.positive)
     words = f"A model trained with the lungs blanked out gives an AUC of {show(found)}."
@@ -120,7 +142,7 @@ def _place(reliance: Array) -> str | None:
     return _PLACES[row][column]
 
 
-def _inside_each_source(predictions: Predictions) -> Figures:
+def _inside_each_source(predictions: LabelledScores) -> Figures:
     positive, probability = predictions.positive, predictions.probability
     each = {
         str(s): predictions.auc(
@@ -129,6 +151,8 @@ def _inside_each_source(predictions: Predictions) -> Figures:
         for s in np.unique(predictions.source)
     }
     each = {source: found for source, found in each.items() if found}
+    if not each and any(lacking := _lacking(predictions)):
+        return _too_few(lacking)
     if not each:
         return _verdict(
             UNKNOWN, "No source has both positives and negatives, so disease and source cannot be told apart."
@@ -137,20 +161,23 @@ def _inside_each_source(predictions: Predictions) -> Figures:
     mixed = predictions.auc(probability, positive, ~positive)
     assert inside and mixed
     words = f"Against negatives of the same source the AUC is {show(inside)}; against all, {show(mixed)}."
-    if not _enough(predictions, np.isin(predictions.source, list(each))):
-        return _verdict(UNKNOWN, f"{words} {_TOO_FEW}", auc=inside, sources=each)
+    if any(lacking := _lacking(predictions, np.isin(predictions.source, list(each)))):
+        return _too_few(lacking, words, auc=inside, sources=each)
     if inside["value"] < max(0.65, mixed["value"] - 0.1):
-        return _verdict(FAIL, f"{words} The release does not hold up inside a source.", auc=inside, sources=each)
+        return _verdict(FAIL, f"{words} The scores do not hold up inside a source.", auc=inside, sources=each)
     if inside["low"] <= 0.55:
         return _verdict(UNKNOWN, f"{words} That cannot be told from chance.", auc=inside, sources=each)
-    return _verdict(PASS, f"{words} The release holds up inside a source.", auc=inside, sources=each)
+    return _verdict(PASS, f"{words} The scores hold up inside a source.", auc=inside, sources=each)
 
 
 def _leave_source_out(predictions: Predictions) -> Figures:
     """The networks stay as they are, so this is kinder than retraining them without the source."""
-    sources = [source for source in np.unique(predictions.source) if _enough(predictions, predictions.source != source)]
+    lacking = {source: _lacking(predictions, predictions.source != source) for source in np.unique(predictions.source)}
+    if len(lacking) < 2:
+        return _too_few((FEW, FEW), "There is no second source to learn from while the first is left out.")
+    sources = [source for source in lacking if not any(lacking[source])]
     if not sources:
-        return _verdict(UNKNOWN, "No source can be left out with enough patients remaining on both sides.")
+        return _too_few(min(lacking.values(), key=sum), "Whichever source is left out, the others are too small.")
     inputs = np.stack([_classifier_outputs(case) for case in predictions.screening.cases])
     seen, unseen = _held_out(_linear, inputs, predictions), np.zeros(len(inputs))
     for source in sources:
@@ -182,6 +209,12 @@ def _leave_source_out(predictions: Predictions) -> Figures:
 def _classifier_outputs(case: Case) -> Array:
     roles = Role.FEATURES, Role.CLASS_LOGITS, Role.FINDING_LOGITS
     return np.concatenate([tensor.values for role in roles for tensor in having(case.tensors, role)])
+
+
+def patients_between_splits(patients: int) -> Figures:
+    """All that a table of scores can show of `shared_between_splits`."""
+    words = f"The stated splits share {counted(patients, 'patient')}. The films themselves were not compared."
+    return _verdict(FAIL if patients else PASS, words, patients=patients)
 
 
 def shared_between_splits(release: Release, films: Sequence[Film]) -> Figures:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lungate_training.evaluation.bootstrap import show
-from lungate_training.evaluation.figures import GROUPINGS, Figures
+from lungate_training.evaluation.figures import Figures
 
 _ACRONYMS = {"auc", "pa", "randgan"}
 
@@ -39,7 +39,7 @@ def tables(figures: Figures) -> list[Table]:
         ):
             found.append(Table(title, ["Figure", "Value"], list(_flat_by_source(opacity.get(key, {})))))
         found.append(Table("Not screened", ["Reason", "Films"], list(_flat(figures["not_screened_reasons"]))))
-        rows = [[source, str(row["films"]), show(row["dice"])] for source, row in figures["dice"].items()]
+        rows = [[source, str(row["films"]), show(row["dice"])] for source, row in figures.get("dice", {}).items()]
         found.append(Table("Lung masks, each in its own style", ["Source", "Films", "Dice"], rows))
     titles = {"gate": "Pictures that must get no score", "unseen": "Sources that the classifiers never saw"}
     for key, title in titles.items():
@@ -55,9 +55,12 @@ def _target_tables(figures: Figures) -> Iterator[Table]:
     rows = [[words(truth), *map(str, row.values())] for truth, row in overall["confusion"].items()]
     yield Table("Confusion matrix", ["", *map(words, answers)], rows)
     for grouping, groups in figures["by"].items():
-        yield _by_row(f"By {grouping.replace('_', ' ')}", groups)
+        if len(groups) > 1:
+            yield _by_row(f"By {grouping.replace('_', ' ')}", groups)
     rows = [[label, show(share)] for label, share in figures["adults_flagged_by_label"].items()]
     yield Table(f"Adults flagged as {target}", ["Label", "Share"], rows)
+    if "classes" not in figures:  # as for a table of scores
+        return
     called = sorted({name for row in figures["classes"].values() for name in row})
     rows = [[label, *(str(row.get(name, 0)) for name in called)] for label, row in figures["classes"].items()]
     yield Table("Most probable class, by label", ["Label", *called], rows)
@@ -72,7 +75,7 @@ def _target_tables(figures: Figures) -> Iterator[Table]:
 
 def _finding_tables(findings: Figures) -> Iterator[Table]:
     yield _by_row("Each finding against the rest", {name: each["all"] for name, each in findings.items()})
-    for grouping in GROUPINGS:
+    for grouping in dict.fromkeys(name for each in findings.values() for name in each["by"]):
         groups: Figures = {}
         for name, each in findings.items():
             if len(each["by"][grouping]) > 1:
