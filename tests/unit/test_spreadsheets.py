@@ -90,6 +90,16 @@ def test_it_says_how_the_file_was_understood(read, caplog):
         assert said in caplog.text
 
 
+def test_a_cell_that_is_merged_down_speaks_for_each_row(read):
+    book = Workbook()
+    for row in [["MRN", "Age", "File", "Label"], [7, 9, "a.png", "covid"], [None, None, "b.png", "normal"]]:
+        book.active.append(row)
+    for cells in ("A2:A3", "B2:B3"):
+        book.active.merge_cells(cells)
+    book.save(file := io.BytesIO())
+    assert [(row.patient, row.child) for row in read(file.getvalue())] == [("7", True), ("7", True)]
+
+
 def test_two_sheets_that_hold_a_table_need_a_choice(read):
     with pytest.raises(DataError, match=r"several sheets .*March, April.*--sheet"):
         read(as_workbook("March", "April"))

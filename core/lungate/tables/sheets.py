@@ -48,13 +48,29 @@ def _text_lines(text: str, delimiter: str) -> Lines:
 
 
 def _workbook_sheets(content: bytes) -> list[Sheet]:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+    from python_calamine import (
+        CalamineError,
+        CalamineWorkbook,
+        MergedCellsNotSupported,
+        SheetTypeEnum,
+        SheetVisibleEnum,
+    )
 
     def lines(name: str) -> Lines:
         try:
-            rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            try:
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=True)
+                merged = sheet.merged_cell_ranges
+            except MergedCellsNotSupported:  # in an .ods file
+                sheet, merged = workbook.get_sheet_by_name(name, load_merged_cells=False), []
+            rows = sheet.to_python(skip_empty_area=False)
         except CalamineError as error:
             raise TableError(f"the sheet {name!r} is damaged") from error
+        # A cell that is merged down several rows, such as a patient's id beside their films, speaks for them all.
+        for (top, left), (bottom, _) in merged:
+            for row in rows[top + 1 : bottom + 1]:
+                if left < len(row):
+                    row[left] = rows[top][left]
         for number, values in enumerate(rows, 1):
             yield number, [_text(value) for value in values]
 
@@ -87,6 +103,8 @@ def _parquet_lines(content: bytes) -> Lines:
 def _text(value: object) -> str:
     if value is None:
         return ""
-    if isinstance(value, float) and value.is_integer():
+    if isinstance(value, float):
+        if not value.is_integer():
+            return repr(value)  # few of these repeat
         return str(int(value)) if abs(value) < _EXACT else f"{value:E}"
     return intern(str(value).strip())
