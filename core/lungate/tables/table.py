@@ -1,7 +1,7 @@
 """Finding the table in a file, under any title and among any notes."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -74,8 +74,18 @@ class _Header:
     below: Lines
 
 
-def read_table(content: bytes, options: TableOptions, needs: Needs, further: Collection[str] = ()) -> Table:
-    """`further` names columns to look for beside the usual ones. Raises `TableError`."""
+def read_table(
+    content: bytes,
+    options: TableOptions,
+    needs: Needs,
+    further: Collection[str] = (),
+    *,
+    others: Callable[[list[str]], Collection[str]] = list,
+) -> Table:
+    """`further` names columns to look for beside the usual ones. Raises `TableError`.
+
+    `others` says which other titles of the header the caller will read. The rest are left blank, to save memory.
+    """
     sheets = sheets_in(content)
     if options.sheet and any(sheet.name for sheet in sheets):
         names = ", ".join(sheet.name for sheet in sheets)
@@ -89,8 +99,16 @@ def read_table(content: bytes, options: TableOptions, needs: Needs, further: Col
         names = ", ".join(header.sheet for header in headers)
         raise TableError(f"several sheets hold such a table ({names}): choose one with --sheet")
     header = max(headers, key=_merit)
-    lines = dict(_rows(header.titles, header.below))
-    return Table(header.titles, lines, columns.choose(header.titles, header.found), options, header.sheet)
+    chosen, also = columns.choose(header.titles, header.found), set(map(columns.key, others(header.titles)))
+    unread = [
+        at for at, title in enumerate(header.titles) if at not in chosen.values() and columns.key(title) not in also
+    ]
+    lines = {}
+    for number, cells in _rows(header.titles, header.below):
+        for at in unread:
+            cells[at] = ""
+        lines[number] = cells
+    return Table(header.titles, lines, chosen, options, header.sheet)
 
 
 def check_columns(options: TableOptions, tables: Sequence[Table], further: Collection[str] = ()) -> None:

@@ -23,12 +23,12 @@ from lungate_training.data.parsing import Parser
 from lungate_training.data.row import Names, Row
 
 
-def open_film_table(origin: Path, reading: TableOptions) -> Table | None:
+def open_film_table(origin: Path, reading: TableOptions, by: Sequence[str]) -> Table | None:
     """None if `origin` holds the films themselves."""
     if origin.is_dir() or origin.suffix.lower() not in SUFFIXES:
         return None
     with naming(origin):
-        return read_table(origin.read_bytes(), reading, [["path"]])
+        return read_table(origin.read_bytes(), reading, [["path"]], others=lambda _: by)
 
 
 def films_in_table(origin: Path, table: Table, by: Sequence[str], *, needs_date: bool) -> list[Row]:

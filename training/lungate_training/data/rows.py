@@ -38,7 +38,7 @@ def read_rows(
         check_groupings(by, [], others=[SCANNER])
         return _read_folders(origin, reading, classes, account)
     table = open_labelled(origin, reading, findings)
-    film_table = open_film_table(reading.films, reading) if reading.films else None
+    film_table = open_film_table(reading.films, reading, by) if reading.films else None
     tables = [table, film_table] if film_table else [table]
     with naming(origin):
         check_columns(reading, tables, [*findings, *OPACITY_COLUMNS, *by])

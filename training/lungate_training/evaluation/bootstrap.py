@@ -14,10 +14,10 @@ from lungate.arrays import Array
 
 Draws = Array
 _DRAWS = 1000
-# More patients than this are dealt at random into clusters, which are weighted as wholes. The clusters are as
-# independent as the patients, so the intervals hold, and memory no longer grows with the patients times the draws.
-_MOST_PATIENTS, _CLUSTERS = 12_000, 2000
-_MOST_EDGES, _QUANTILES = 4000, 500  # of the bands in which scores are ranked
+# Past this many films, the draws are made more cheaply, so that time and memory do not grow with films times draws.
+# Patients are dealt at random into clusters, which are as independent as they are, and scores are ranked in bands.
+_MANY_FILMS = 12_000
+_CLUSTERS, _BANDS = 2000, 250
 
 
 class Estimate(TypedDict):
@@ -40,14 +40,17 @@ def show(found: Estimate | None) -> str:
 
 
 class Bootstrap:
-    """`patients` names each film's. The same patients get the same weights in any order, so results can be paired."""
+    """`patients` names each film's. The same patients get the same weights in any order, so results can be paired.
 
-    def __init__(self, patients: Sequence[str] | Array, prior_seed: int = 0) -> None:
+    `part_of` is the number of films in a table of which these are one group among many.
+    """
+
+    def __init__(self, patients: Sequence[str] | Array, prior_seed: int = 0, part_of: int = 0) -> None:
+        self._is_large = max(len(patients), part_of) > _MANY_FILMS
         names, self._patient = np.unique(patients, return_inverse=True)
         rng = np.random.default_rng(0)
-        if len(names) <= _MOST_PATIENTS:
-            self._cluster, clusters = self._patient, len(names)
-        else:
+        self._cluster, clusters = self._patient, len(names)
+        if self._is_large and clusters > _CLUSTERS:
             self._cluster, clusters = rng.permutation(len(names))[self._patient] % _CLUSTERS, _CLUSTERS
         self._weights = np.ones((clusters, 1 + _DRAWS))
         self._weights[:, 1:] = rng.standard_exponential((_DRAWS, clusters), np.float32).T
@@ -127,15 +130,15 @@ class Bootstrap:
             return figure(films[0] @ weights, films[1] @ weights)
 
         edges = np.unique(scores[positive])
-        if len(edges) <= _MOST_EDGES:
+        if not self._is_large or len(edges) <= _BANDS:
             return in_bands(edges, self._weights)
         # The figure stays exact. Only its spread comes from wider bands.
-        quantiles = [np.quantile(scores[side], np.linspace(0, 1, _QUANTILES)) for side in (positive, negative)]
+        quantiles = [np.quantile(scores[side], np.linspace(0, 1, _BANDS // 2)) for side in (positive, negative)]
         draws = in_bands(np.unique(quantiles), self._weights)
         return np.clip(draws - draws[0] + in_bands(edges, self._weights[:, :1]), 0, 1)
 
     def _count_patients(self, among: Array) -> int:
-        return len(np.unique(self._patient[among]))
+        return int(np.count_nonzero(np.bincount(self._patient[among])))
 
     def _with_prior(self, draws: Draws, among: Array) -> Draws:
         """Jeffreys' prior adds half a patient who is right and half a one who is wrong, so 3 of 3 is no certainty."""

@@ -61,6 +61,8 @@ def _how_sound(checks: dict[str, Figures]) -> str:
         return f"These figures may not hold elsewhere, because {why}."
     if unsure:
         return f"No check failed, but {len(unsure)} of {len(checks)} could not tell: {_named(unsure)}."
+    if "lungs_blanked" not in checks:
+        return "No shortcut was found, but scores alone cannot show one that lies in the pictures."
     return f"None of the {len(checks)} checks found a shortcut."
 
 

@@ -56,6 +56,12 @@ def find_scores(table: Table) -> ScoreColumns:
     return ScoreColumns({TARGET: next((each for each in found.values() if each.at == at), chosen)}, None)
 
 
+def titles_of_scores(header: list[str]) -> list[str]:
+    """With those of their thresholds and their labels."""
+    names = [title.removesuffix(_PROBABILITY) for title in header if title.endswith(_PROBABILITY)]
+    return [name + suffix for name in names for suffix in (_PROBABILITY, "_threshold", "")]
+
+
 def read_numbers(table: Table, at: int, problems: list[str]) -> Array:
     """One for each line, which is not a number where the cell is blank."""
     values = np.full(len(table.lines), np.nan)

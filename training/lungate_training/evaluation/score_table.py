@@ -67,9 +67,16 @@ def read_score_table(
     by: Sequence[str] = (),
 ) -> ScoreTable:
     with naming(origin):
-        table = read_table(origin.read_bytes(), reading, [*NAMINGS, ["score"], ["threshold"]], score_columns.NAMES)
+        table = read_table(
+            origin.read_bytes(),
+            reading,
+            [*NAMINGS, ["score"], ["threshold"]],
+            score_columns.NAMES,
+            others=lambda header: [*score_columns.titles_of_scores(header), *_BESIDE_SCORES, *by],
+        )
         columns = score_columns.find_scores(table)
         cells = _read_cells(origin, table, columns, threshold)
+    release, prevalence = (score_columns.only_value(table, title) for title in ("release", "prevalence"))
     films = _labelled_films(origin, table, columns, labels, by, account)
     films = _without_incidental(films, cells.reasons, account)
     spellings: dict[str, str] = {}
@@ -95,11 +102,10 @@ def read_score_table(
     if not labels and target in by_condition:
         _check_labels_are_not_decisions(origin, table, by_condition[target])
     account.tell(origin, rows)
-    prevalence = score_columns.only_value(table, "prevalence") if columns.target else None
     return ScoreTable(
-        name=score_columns.only_value(table, "release") or origin.name,
+        name=release or origin.name,
         target=target,
-        prevalence=number(prevalence or ""),
+        prevalence=number(prevalence) if prevalence and columns.target else None,
         films=rows,
         reasons={film.where: cells.reasons[index] for index, film in films.items() if cells.reasons[index]},
         by_condition=by_condition,

@@ -27,6 +27,7 @@ class LabelledScores:
     groups: dict[str, Array]  # as `groups_of` gives them
     are_probabilities: bool = True
     prior_seed: int = 0
+    part_of: int = 0  # so many films, if `where` chose these
 
     @cached_property
     def flagged(self) -> Array:
@@ -43,7 +44,7 @@ class LabelledScores:
 
     @cached_property
     def bootstrap(self) -> Bootstrap:
-        return Bootstrap(self.patient, self.prior_seed)
+        return Bootstrap(self.patient, self.prior_seed, self.part_of)
 
     @property
     def source(self) -> Array:
@@ -61,6 +62,7 @@ class LabelledScores:
         return replace(
             self,
             films=list(compress(self.films, keep)),
+            part_of=self.part_of or len(self.films),
             positive=self.positive[keep],
             screened=self.screened[keep],
             probability=self.probability[keep],
