@@ -1,9 +1,12 @@
 """The audit, and refitting to a site's films."""
 
+import csv
 import json
 import re
 import shutil
 import sys
+import zipfile
+from pathlib import Path
 
 import cv2
 import pytest
@@ -59,6 +62,29 @@ def test_the_report_on_mixed_sources(data, tmp_path):
     assert not re.search(r'(src|href)="(?!data:)', page)
     assert page.count("A film with its lung outline") >= 2
     assert "cannot tell COVID-19 from other pneumonia" in page
+    assert re.search(r"A false alarm of covid.*?<code>[^<]*/cxr/images/[^<]*\.jpg</code>", page, re.DOTALL)
+    assert "source alone" in found["conclusion"][1]
+
+
+def test_evaluate_groups_by_any_column_and_writes_each_films_prediction(data, tmp_path, screen):
+    rows = [row for row in films.rows(data) if row["age_group"] != "child"][:6]
+    with zipfile.ZipFile(tmp_path / "films.zip", "w") as archive:
+        for number, row in enumerate(rows):
+            archive.write(row["path"], f"{number}.jpg")
+    paths = [*(f"films.zip/{number}.jpg" for number in range(5)), Path(rows[5]["path"]).as_uri()]
+    own = [
+        {"File": path, "Result": number % 2, "MRN": number + 1, "Ward Name": "AAABBB"[number], "Date": "2025-03-14"}
+        for number, path in enumerate(paths)
+    ]
+    options = ["--by", "Ward Name", "--by", "year", "--predictions", tmp_path / "out.csv", "--json"]
+    found = json.loads(lungate("evaluate", "--data", films.write_manifest(tmp_path / "in.csv", own), *options).stdout)
+    assert {ward: group["positives"] for ward, group in found["by"]["ward_name"].items()} == {"A": 1, "B": 2}
+    assert found["by"]["year"]["2025"]["films"] == 6
+    with (tmp_path / "out.csv").open(encoding="utf-8-sig") as file:
+        written = sorted(csv.DictReader(file), key=lambda row: row["patient"])
+    assert written[0]["file"] == str(tmp_path / "films.zip/0.jpg")
+    served = [screen(Path(row["path"]).read_bytes()).scores.covid_probability for row in rows]
+    assert [float(row["covid_probability"]) for row in written] == pytest.approx(served, abs=0.02)
 
 
 def test_a_site_refits_without_pytorch_and_too_few_positives_are_refused(data, tmp_path, pipeline):

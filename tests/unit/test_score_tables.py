@@ -86,13 +86,16 @@ def test_a_row_finds_its_studys_films_and_a_lateral_is_no_miss(read, labels):
         (SCREENED, "accession,PCR\nA1,pos\nA2,covd\n", "does not know the label 'covd'"),
         (SCREENED.replace("MRN", "x"), "MRN,date,PCR\n7,2025-03-14,pos\n", "--identifiers"),
         (SCREENED.replace("0.7,covid,0.5", "0.7,covid,0.6"), "accession,PCR\nA1,pos\n", "states 2 thresholds"),
+        (SCREENED, "accession,PCR\n", "no row holds a result"),
+        (SCREENED, "\n", "it is empty"),
         (SCREENED, None, "holds no labels"),
         ("score,label\n0.5,1\n", None, "--threshold"),
         ("file,risk,label\na,0.5,1\n", None, "--column score=TITLE"),
         ("score,threshold,label\nhigh,0.5,1\n", None, "line 2: the score is no number"),
         ("score,threshold,label\n40%,50,1\n", None, "Write 50% as 0.5"),
         ("file,score,threshold,label\na,0.4,0.5,1\na,0.6,0.5,1\n", None, "already on line 2"),
-        ("score,threshold,label\n0.4,0.5,tb\n0.4,0.5,covid\n", None, "--label CELL=positive"),
+        ("score,threshold,label\n0.4,0.5,clear\n0.4,0.5,pneumonia\n", None, "--label CELL=positive"),
+        ("score,threshold,label\n0.4,0.5,tb\n0.4,0.5,covid\n", None, "does not know the label 'tb'"),
         ("score,threshold,Result\n0.4,0.5,negative\n0.6,0.5,positive\n", None, "looks like the model's answer"),
     ],
 )
@@ -124,6 +127,14 @@ def test_each_score_keeps_its_own_threshold(read):
         0.6,
         [False, True],
     )
+
+
+@pytest.mark.parametrize(
+    ("cell", "meanings", "target"), [("tb", ("tb", "positive"), "positive"), ("1", ("positive", "tb"), "tb")]
+)
+def test_the_positive_label_can_be_named(read, cell, meanings, target):
+    table = read(f"score,label\n0.9,{cell}\n0.1,normal\n", None, {"labels": (meanings,)}, threshold=0.5)
+    assert table.by_condition[target].positive.tolist() == [True, False]
 
 
 def vendors(count=400):

@@ -86,6 +86,8 @@ def read_table(
 
     `others` says which other titles of the header the caller will read. The rest are left blank, to save memory.
     """
+    if not content.strip():
+        raise TableError("it is empty")
     sheets = sheets_in(content)
     if options.sheet and any(sheet.name for sheet in sheets):
         names = ", ".join(sheet.name for sheet in sheets)

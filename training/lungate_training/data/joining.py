@@ -170,6 +170,8 @@ def _labelled(film: Row, row: Row, key: _Key, number: int) -> Row:
 
 
 def _why_nothing_matched(rows: Sequence[Row], films: Sequence[Row]) -> str:
+    if not rows:
+        return "no row holds a result"
     ours, theirs = ([key.words for key in _KEYS if any(map(key.of, side))] for side in (rows, films))
     words = f"no row matches a film. The rows give {_listed(ours)}, and the films give {_listed(theirs)}"
     if set(ours).isdisjoint(theirs):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 
@@ -41,7 +42,8 @@ def _further(films: Sequence[Row], name: str) -> list[str]:
     column = [_cell(film, name) for film in films]
     spellings: dict[str, str] = {}
     for cell, _ in Counter(column).most_common():
-        spellings.setdefault(cells.word(cell), "" if cell.casefold() in cells.UNKNOWN else cell)
+        tidied = normalize("NFKC", cell).rstrip(".")
+        spellings.setdefault(cells.word(cell), "" if cell.casefold() in cells.UNKNOWN else tidied)
     if len(spellings) > _MOST_GROUPS:
         raise LungateError(
             f"--by {name} makes {len(spellings):,} groups. Choose a column with at most {_MOST_GROUPS} values"

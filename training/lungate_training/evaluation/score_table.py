@@ -9,10 +9,9 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.errors import LungateError
-from lungate.releases.fusion import negative_labels
 from lungate.tables.cells import number
 from lungate.tables.columns import key
-from lungate.tables.labels import USUAL_CLASSES
+from lungate.tables.labels import POSITIVE, class_name, spelt_out
 from lungate.tables.options import TableOptions
 from lungate.tables.problems import DataError, naming
 from lungate.tables.sheets import TableError
@@ -89,7 +88,7 @@ def read_score_table(
     if not films:
         raise DataError(origin, ["no film is left to measure", *account.left_out_sentences()])
     rows = list(films.values())
-    target = _target(rows, columns)
+    target = _target(rows, columns, reading)
     by_condition, unlabelled = {}, []
     for name in cells.scores:
         condition = name or target or "the label"
@@ -233,22 +232,22 @@ def _in_split(films: dict[int, Row], split: str | None, account: Account) -> dic
     return kept
 
 
-def _target(films: Sequence[Row], columns: ScoreColumns) -> str | None:
-    """Where the table does not name it, it is the one label that is no usual kind of negative."""
+def _target(films: Sequence[Row], columns: ScoreColumns, reading: TableOptions) -> str | None:
+    """Where the table does not name it, a label must be known to mean positive. A guess could turn the AUC round."""
     labels = Counter(film.label for film in films if film.label)
     if TARGET not in columns.by_condition or not labels:
         return columns.target
     target = columns.target
     if target is None:
-        others = {name for label in labels for name in negative_labels(label)} | USUAL_CLASSES
-        candidates = [label for label, _ in labels.most_common() if label not in others]
+        named = [class_name(label) for cell, label in reading.labels if spelt_out(cell) == POSITIVE]
+        candidates = labels.keys() & {"covid", POSITIVE, *named}
         if len(candidates) != 1:
             found = ", ".join(repr(label) for label, _ in labels.most_common(10))
             raise LungateError(
                 f"one label must be the positive one, and these are {found}. Say which each is, with "
                 "--label CELL=positive or --label CELL=negative. With nothing after the =, those rows are left out."
             )
-        target = candidates[0]
+        target = candidates.pop()
     check_labels(films, [*columns.classes, target], target)
     return target
 
