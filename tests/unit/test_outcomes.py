@@ -67,7 +67,9 @@ def test_outcomes_reach_the_table_prometheus_and_the_audit(state, tmp_path):
     assert CliRunner().invoke(lungate, arguments).exit_code == 0
     month, _ = json.loads((tmp_path / "audit.json").read_text())["live"]
     assert {name: month[name]["value"] for name in expected} == pytest.approx(expected)
-    assert "<td>2026-03</td>" in (tmp_path / "audit.html").read_text()
+    page = (tmp_path / "audit.html").read_text()
+    assert ">2026-03</td>" in page
+    assert "made-up flagged 67% of 3 study results with covid and 50% of the 2 others" in page
     assert not any(name in (state / "outcomes.json").read_text() for name in ("1001", "1.3.1", "P1"))
 
 
