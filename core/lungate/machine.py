@@ -4,7 +4,9 @@ import ctypes
 import math
 import os
 import sys
+import tempfile
 from pathlib import Path
+from typing import BinaryIO
 
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}  # for processes that work side by side
 
@@ -27,3 +29,18 @@ def keep_freed_memory(up_to: int = 256 * 2**20) -> None:
         mallopt(mmap_threshold, 32 * 2**20)  # glibc's maximum
         mallopt(trim_threshold, up_to)
         mallopt(arena_max, 1)  # else each thread keeps freed buffers of its own
+
+
+def memory_file() -> BinaryIO:
+    """A file with no name, to share with a child process. On Linux it never touches the disk.
+
+    It is not in /dev/shm, which containers cap at 64 MB.
+    """
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    # Portable builds of Python, such as uv's, lack os.memfd_create.
+    close_on_exec = 1
+    handle = ctypes.CDLL(None, use_errno=True).memfd_create(b"lungate", close_on_exec)
+    if handle < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return os.fdopen(handle, "r+b")

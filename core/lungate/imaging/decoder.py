@@ -7,14 +7,13 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
 from lungate.errors import BackendError
 from lungate.limits import MAX_BYTES, decoder_seconds
-from lungate.machine import ONE_THREAD
+from lungate.machine import ONE_THREAD, memory_file
 from lungate.results.reasons import Reason, Refusal
 
 _CRASHES = {signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGTRAP}
@@ -50,8 +49,7 @@ class Decoder:
         self.ready = False
 
     def _spawn(self) -> None:
-        # Not /dev/shm, which containers cap at 64 MB, and where a film would outlast a crash.
-        file = os.fdopen(os.memfd_create("film"), "r+b") if sys.platform == "linux" else tempfile.TemporaryFile()  # noqa: SIM115
+        file = memory_file()
         ours, theirs = socket.socketpair()
         with file, theirs:
             file.truncate(MAX_BYTES)  # pages count only once they are written
