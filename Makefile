@@ -1,4 +1,5 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
+TRITON_PYTHON ?= python3.11
 BIN := .venv/bin
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
@@ -69,9 +70,10 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet -e '.[dev]'
 	touch $@
 
-# A real Triton for tests, on Linux and x86-64. Its Python backend gives empty outputs under NumPy 2.
+# A real Triton for tests, on Linux and x86-64. Its Python backend gives empty outputs under NumPy 2,
+# and so needs an older Python than Lungate does.
 .tools/triton/.done: | $(BIN)/python
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $(@D) nvidia-pytriton==0.7.0
-	$(BIN)/python -m venv $(@D)/venv
+	$(TRITON_PYTHON) -m venv $(@D)/venv
 	$(@D)/venv/bin/pip install --quiet 'numpy<2' onnxruntime
 	touch $@

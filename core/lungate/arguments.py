@@ -13,7 +13,7 @@ from lungate.results.reasons import Refusal
 Pictures = Collection[PictureKind | str]
 
 
-def make_request(film: "FilmSource | Request", age: float | None = None, pictures: Pictures | None = None) -> Request:
+def make_request(film: FilmSource | Request, age: float | None = None, pictures: Pictures | None = None) -> Request:
     """`age` and `pictures` replace those of a `Request`.
 
     A caller's mistake raises `TypeError` or `ValueError`. A file that cannot be sent raises `Refusal`.
@@ -32,7 +32,7 @@ def make_request(film: "FilmSource | Request", age: float | None = None, picture
 
 
 def prepare(
-    film: "FilmSource | Request", age: float | None, pictures: Pictures | None, release: str = ""
+    film: FilmSource | Request, age: float | None, pictures: Pictures | None, release: str = ""
 ) -> Request | Result:
     """A film's request, or its result if it cannot be read or sent."""
     try:

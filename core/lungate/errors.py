@@ -1,12 +1,10 @@
 """Errors whose message is written for the user, and never holds patient data."""
 
 import re
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
-
-E = TypeVar("E", bound=Exception)
 
 
 class LungateError(Exception):
@@ -25,7 +23,7 @@ class Abandoned(LungateError):
     """The caller stopped waiting, so the work was dropped."""
 
 
-def explain(error: "ValidationError") -> str:
+def explain(error: ValidationError) -> str:
     """Pydantic's findings on one line, without the input that it would echo."""
     findings = [(".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors()]
     return "; ".join(f"{where}: {what}" if where else what for where, what in findings)
@@ -36,7 +34,7 @@ def without_passwords(text: str) -> str:
     return re.sub(r"(://)(?:[^/\s]*@)?([^?\s]*)\S*", r"\1\2", text)
 
 
-def without_traceback(error: E) -> E:
+def without_traceback[E: Exception](error: E) -> E:
     """A copy, to keep or to raise again. The original's traceback would keep a film's file in memory."""
     return type(error)(*error.args)
 

@@ -4,13 +4,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 
-def in_order(
+def in_order[A, B](
     work: Callable[[A], B], items: Iterable[A], threads: int, stopping: threading.Event | None = None
 ) -> Iterator[B]:
     """Like `Executor.map`, which would queue every item at once. An error comes after the results before it.

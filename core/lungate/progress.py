@@ -2,12 +2,9 @@
 
 import sys
 from collections.abc import Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def track(items: Iterable[T], description: str, total: int, *, done: int = 0, show: bool = True) -> Iterable[T]:
+def track[T](items: Iterable[T], description: str, total: int, *, done: int = 0, show: bool = True) -> Iterable[T]:
     if not (show and sys.stderr.isatty() and total > 1):
         yield from items
         return

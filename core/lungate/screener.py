@@ -49,18 +49,18 @@ class Screener:
         self._closed = False
 
     def screen(
-        self, film: "FilmSource | Request", *, age: float | None = None, pictures: Pictures | None = None
+        self, film: FilmSource | Request, *, age: float | None = None, pictures: Pictures | None = None
     ) -> Result:
         """`age` is in years. `pictures` are any of "overlay", "mask", "activation" and "residual"."""
         return self._answer(self._prepare(film, age, notebook_pictures(film, pictures)))
 
     def screen_many(
-        self, films: Iterable["FilmSource | Request"], *, pictures: Pictures | None = None
+        self, films: Iterable[FilmSource | Request], *, pictures: Pictures | None = None
     ) -> Iterator[Result]:
         """One result for each film, in order, on every core. Films are taken only as fast as they are screened."""
         check_many(films)
 
-        def job(film: "FilmSource | Request") -> Callable[[], Result]:
+        def job(film: FilmSource | Request) -> Callable[[], Result]:
             if isinstance(film, str | os.PathLike):  # read only when its turn comes, to save memory
                 return lambda: self._answer(self._prepare(film, None, pictures))
             request = self._prepare(film, None, pictures)  # now, since the caller may reuse its array or Dataset
@@ -70,9 +70,9 @@ class Screener:
 
     def screen_study(
         self,
-        films: Iterable["FilmSource | Request"],
+        films: Iterable[FilmSource | Request],
         *,
-        previous: "FilmSource | Request | Result | StudyResult | None" = None,
+        previous: FilmSource | Request | Result | StudyResult | None = None,
         age: float | None = None,
         pictures: Pictures | None = None,
     ) -> StudyResult:
@@ -88,7 +88,7 @@ class Screener:
             previous = self.screen(previous, pictures=())
         return answer_study(results, previous, {self.release.name: self.release}, self.release.name)
 
-    def _prepare(self, film: "FilmSource | Request", age: float | None, pictures: Pictures | None) -> Request | Result:
+    def _prepare(self, film: FilmSource | Request, age: float | None, pictures: Pictures | None) -> Request | Result:
         if self._closed:
             raise ValueError("this Screener is closed")
         return prepare(film, age, pictures, self.release.name)

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any
 
 from google.protobuf.json_format import MessageToDict
 
@@ -24,8 +24,6 @@ _IMAGE_TAG = b"\x0a"  # field 1, with a length
 _IMAGE_HEAD = re.compile(_IMAGE_TAG + rb"([\x80-\xff]{0,4}[\x00-\x7f])")
 _TYPED_FIELDS = {*dir(Result), *Result.__dataclass_fields__, *dir(Scores), *Scores.__dataclass_fields__}
 
-E = TypeVar("E", bound=StrEnum)
-
 
 class UnknownPictureKind(ValueError):
     def __init__(self, number: int, id: str) -> None:
@@ -33,7 +31,7 @@ class UnknownPictureKind(ValueError):
         self.id = id  # the request's
 
 
-def known(kind: type[E], wire: Any, number: int) -> E | None:
+def known[E: StrEnum](kind: type[E], wire: Any, number: int) -> E | None:
     """The member that a wire value stands for, or None for zero and for values newer than this program."""
     name = wire.Name(number) if number in wire.values() else ""
     prefix = wire.Name(0).removesuffix("UNSPECIFIED")

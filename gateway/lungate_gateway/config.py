@@ -83,7 +83,7 @@ class EngineSettings(Settings):
             return min(cores(), _CUDA_WORKERS)
         return self.decoder_count
 
-    def backend(self) -> Callable[[], "Backend"]:
+    def backend(self) -> Callable[[], Backend]:
         """What each worker process calls, to make a backend of its own."""
         if self.triton:
             from lungate.inference.triton import TritonBackend

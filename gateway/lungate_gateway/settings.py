@@ -4,7 +4,7 @@ import os
 import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import click
 from pydantic import BeforeValidator, Field, ValidationError
@@ -67,10 +67,8 @@ Port = Annotated[int, Field(ge=0, le=65535)]
 Address = Annotated[str, Field(pattern=r"^\S+:\d{1,5}$")]
 Commas = BeforeValidator(_split)
 
-S = TypeVar("S", bound=Settings)
 
-
-def load(kind: type[S], prefix: str, config: Path | None, flags: dict[str, Any]) -> S:
+def load[S: Settings](kind: type[S], prefix: str, config: Path | None, flags: dict[str, Any]) -> S:
     given = {name: value for name, value in flags.items() if value is not None}
     arguments: dict[str, Any] = {"_env_prefix": prefix, "config": config, **given}
     try:
@@ -98,7 +96,7 @@ def _option(name: str, field: FieldInfo) -> click.Option:
     return click.Option([f"--{name.replace('_', '-')}"], metavar=metavar, help=text)
 
 
-def settings_command(kind: type[S], prefix: str) -> Callable[[Callable[[S], None]], click.Group]:
+def settings_command[S: Settings](kind: type[S], prefix: str) -> Callable[[Callable[[S], None]], click.Group]:
     """A command that runs with its settings. Sub-commands added to it get them as their `obj`."""
 
     def decorate(run: Callable[[S], None]) -> click.Group:

@@ -68,7 +68,8 @@ def test_every_architecture_takes_a_step_exports_and_matches_onnx_runtime(name, 
     objective, optimiser = accelerator.prepare(trainer.Objective(model), optimisers.make_optimiser(recipe, model))
     losses = trainer.train_step(accelerator, objective, optimiser, batch_of(recipe, training_set), 0)
     assert all(loss.isfinite() for loss in losses.values())
-    assert not all(map(torch.equal, before, (weight for weight in model.parameters() if weight.requires_grad)))
+    after = [weight for weight in model.parameters() if weight.requires_grad]
+    assert not all(map(torch.equal, before, after, strict=True))
 
     model.to(memory_format=torch.contiguous_format).cpu()
     outputs = list(recipe.model.outputs(CLASSES))  # a CycleGAN is not served, and names none

@@ -2,10 +2,10 @@
 
 import fcntl
 import shutil
-import sys
-import sysconfig
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 import grpc
@@ -39,7 +39,7 @@ class Triton(Process):
             f"--grpc-port={self.port}",
             env={
                 "PATH": f"{HOME / 'venv/bin'}:/usr/bin:/bin",
-                "LD_LIBRARY_PATH": f"{sysconfig.get_config_var('LIBDIR')}:{HOME / 'nvidia_pytriton.libs'}",
+                "LD_LIBRARY_PATH": f"{_python_setting('LIBDIR')}:{HOME / 'nvidia_pytriton.libs'}",
                 "ORT_DISABLE_TELEMETRY": "1",
                 "OPENBLAS_NUM_THREADS": "1",
             },
@@ -135,13 +135,20 @@ def _arguments(process):
         return []
 
 
+@cache
+def _python_setting(name):
+    """Of the Python in which Triton runs its backends."""
+    code = f"import sysconfig; print(sysconfig.get_config_var({name!r}))"
+    return subprocess.check_output([HOME / "venv/bin/python", "-I", "-c", code], text=True).strip()
+
+
 def _install_backends(server, backends):
     with (HOME / ".done").open() as lock:  # tests run side by side
         fcntl.flock(lock, fcntl.LOCK_EX)
         if backends.exists():
             return
         shutil.copytree(server / "backends/python", backends / "python")
-        stub = server / "python_backend_stubs/{}.{}/triton_python_backend_stub".format(*sys.version_info)
+        stub = server / "python_backend_stubs" / _python_setting("VERSION") / "triton_python_backend_stub"
         shutil.copy(stub, backends / "python")
         (backends / "onnxruntime").mkdir()
         (backends / "onnxruntime/model.py").symlink_to(Path(__file__).with_name("triton_backend.py"))

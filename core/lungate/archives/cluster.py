@@ -27,7 +27,7 @@ _CONNECT_SECONDS = 10
 
 
 @contextmanager
-def connect(address: str, repository: Repository, release: Release, layout: Layout) -> Iterator["Cluster"]:
+def connect(address: str, repository: Repository, release: Release, layout: Layout) -> Iterator[Cluster]:
     """To a running cluster, of which this machine is a node."""
     _check_address(address)
     files = node.pack(repository, release)
@@ -54,7 +54,7 @@ class Cluster:
     def __init__(self, job: node.Job) -> None:
         self._job = job
 
-    def screen_all(self, entries: Iterable[Entry]) -> Generator[Row, None, None]:
+    def screen_all(self, entries: Iterable[Entry]) -> Generator[Row]:
         """A row for each entry, in any order. Ray does the work of a lost node again."""
         remaining = iter(entries)
         with closing(Reader()) as reader:

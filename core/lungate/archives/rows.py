@@ -36,7 +36,7 @@ class Layout:
     identifiers: bool
 
     @classmethod
-    def of(cls, release: "Release | DescribeReleaseResponse", *, identifiers: bool) -> Self:
+    def of(cls, release: Release | DescribeReleaseResponse, *, identifiers: bool) -> Self:
         """The digest is of what a gateway tells of its release."""
         quality: Mapping[str, float]
         if isinstance(release, Release):
@@ -116,7 +116,7 @@ def screen_rows(
     layout: Layout,
     threads: int,
     stopping: threading.Event | None = None,
-) -> Generator[Row, None, None]:
+) -> Generator[Row]:
     """`screen` is a Screener's or a client's, and is called by at most `threads` at once."""
     stopping = stopping or threading.Event()
     turn = threading.Semaphore(threads)

@@ -21,7 +21,7 @@ def work_folder(table: Path) -> Path:
 
 
 @contextmanager
-def open_table(path: Path, layout: Layout) -> Iterator["OpenTable"]:
+def open_table(path: Path, layout: Layout) -> Iterator[OpenTable]:
     """With the rows of any earlier run, finished or not."""
     folder = work_folder(path)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from numbers import Real
-from typing import TypeAlias
 
 import grpc
 
@@ -19,8 +18,8 @@ from lungate.results.study import StudyResult
 from lungate.v1 import screening_pb2 as pb
 from lungate.v1.screening_pb2_grpc import ScreeningServiceStub
 
-Film: TypeAlias = "FilmSource | Request"
-PreviousFilm: TypeAlias = "Film | Result | StudyResult | None"
+type Film = FilmSource | Request
+type PreviousFilm = Film | Result | StudyResult | None
 SCREEN_SECONDS = 120
 DESCRIBE_SECONDS = 10
 

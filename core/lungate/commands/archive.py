@@ -29,7 +29,7 @@ def screen_to_table(
     reading: TableOptions,
     out: Path,
     layout: Layout,
-    screen_all: Callable[[Iterable[Entry]], Generator[Row, None, None]],
+    screen_all: Callable[[Iterable[Entry]], Generator[Row]],
 ) -> bool:
     """Returns whether every file could be read."""
     silence_pydicom()
@@ -74,7 +74,7 @@ def _add_all(table: OpenTable, rows: Iterable[Row], done: int, total: int) -> No
             if (seconds := time.monotonic() - reported) > _SECONDS_BETWEEN_REPORTS:  # for a log, which shows no bar
                 log.info(f"{done:,} of {total:,} files are done, at {(done - done_then) / seconds:.0f} a second.")
                 reported, done_then = time.monotonic(), done
-    except (LungateError, KeyboardInterrupt):
+    except LungateError, KeyboardInterrupt:
         log.info(f"Stopped with {done:,} of {total:,} files done. Run the same command again to go on.")
         raise
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 EXISTING = click.Path(exists=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -19,7 +17,7 @@ repository_option = click.option(
 release_option = click.option("--release", help="A release's name, or its manifest file. [default: the live one]")
 
 
-def data_option(*, required: bool = True) -> Callable[[F], F]:
+def data_option[F: Callable[..., Any]](*, required: bool = True) -> Callable[[F], F]:
     return click.option(
         "--data", type=EXISTING, required=required, help="A spreadsheet of films, or a folder of class folders."
     )

@@ -49,7 +49,7 @@ def print_results(entries: Sequence[Entry], screening: Screening, folders: Pictu
 
 def _screen_all(
     screen: Callable[[Entry], Result], entries: Sequence[Entry], threads: int, stopping: threading.Event
-) -> Generator[tuple[str, Result], None, None]:
+) -> Generator[tuple[str, Result]]:
     """A failure that is not a film's own ends the run, but only after every result that is in hand."""
     failures: list[LungateError] = []
 

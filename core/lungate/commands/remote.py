@@ -4,13 +4,10 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 from lungate.arguments import Pictures
 from lungate.client import Client, GatewayError
 from lungate.results.film import Result
-
-T = TypeVar("T")
 
 FILM_SECONDS = 60  # enough for a gateway or a Triton to restart
 _FIRST_CALL_SECONDS = 3  # a gateway that has never answered is more likely a wrong address
@@ -28,7 +25,7 @@ class RetryingClient:
         result = self._retry(lambda: self._client.screen(film, age=age, pictures=pictures), FILM_SECONDS)
         return replace(result, release=result.release or self.live.name)  # a file that was never sent has none
 
-    def _retry(self, call: Callable[[], T], seconds: float) -> T:
+    def _retry[T](self, call: Callable[[], T], seconds: float) -> T:
         deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE
         while True:
             try:

@@ -107,7 +107,7 @@ def _to_table(sources: Sequence[str], age: float | None, out: Path, options: dic
         from lungate.archives.rows import Layout, Row, screen_rows
         from lungate.commands.archive import screen_to_table
 
-        def screen_all(entries: Iterable[Entry]) -> Generator[Row, None, None]:
+        def screen_all(entries: Iterable[Entry]) -> Generator[Row]:
             return screen_rows(entries, reader, screening.screen, layout, screening.threads, screening.stopping)
 
         layout = Layout.of(screening.release, identifiers=options["identifiers"])

@@ -18,7 +18,7 @@ _CALLS_AT_ONCE = 8  # to a gateway
 
 class Screening(NamedTuple):
     screen: Callable[..., Result]
-    release: "Release | DescribeReleaseResponse"
+    release: Release | DescribeReleaseResponse
     threads: int  # enough to keep it busy
     stopping: threading.Event  # once this is set, no call is tried again
 

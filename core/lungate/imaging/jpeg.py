@@ -115,7 +115,7 @@ def _decode_without_end(stream: bytes, header: Header, codec: Callable[[bytes], 
         if header.kind == _JPEG_LS:  # its codec notices a cut
             return codec(stream + _END)
         values = _decode_if_whole(stream, codec)
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         raise cut_short() from None
     if header.has_restarts and (values[-1, -1] == 1 << (header.precision - 1)).all():
         raise cut_short()

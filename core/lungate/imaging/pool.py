@@ -1,7 +1,5 @@
 """Decoders in processes of their own, so that a codec's crash or endless loop costs one film."""
 
-from __future__ import annotations
-
 import pickle
 import queue
 import threading

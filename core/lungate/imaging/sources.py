@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 from lungate.limits import MAX_BYTES, check_bytes
 from lungate.results.reasons import Reason, Refusal
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
     from lungate.arrays import Array
 
-FilmSource: TypeAlias = "str | os.PathLike[str] | bytes | bytearray | memoryview | Dataset | Array"
+type FilmSource = str | os.PathLike[str] | bytes | bytearray | memoryview | Dataset | Array
 
 # What lies beside films in an export or on a disc. DICOM files have any name, so everything else is tried.
 _NOT_FILMS = {".csv", ".tsv", ".txt", ".md", ".json", ".xml", ".html", ".htm", ".ini", ".inf", ".db", ".exe", ".dll"}

@@ -81,7 +81,7 @@ def value(dataset: Dataset, keyword: str) -> Any:
     tag = _tag(keyword)
     try:
         return dataset[tag].value if tag in dataset else None
-    except (BytesLengthException, NotImplementedError, OverflowError, TypeError, ValueError):
+    except BytesLengthException, NotImplementedError, OverflowError, TypeError, ValueError:
         return None
 
 

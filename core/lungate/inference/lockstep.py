@@ -7,14 +7,11 @@ all have paused, their calls go to the backend as one, and each film goes on wit
 import time
 from collections.abc import Callable, Mapping, Sequence
 from itertools import islice
-from typing import TypeVar
 
 from greenlet import getcurrent, greenlet
 
 from lungate.errors import BackendError
 from lungate.inference.backend import Call, Outputs, Runner
-
-T = TypeVar("T")
 
 
 class Lockstep:
@@ -35,7 +32,7 @@ class Lockstep:
         assert scheduler is not None, "only a job of run_together can pause"
         return scheduler.switch(calls, headers)
 
-    def run_together(self, jobs: Sequence[Callable[[], T]]) -> tuple[list[T | Exception], float]:
+    def run_together[T](self, jobs: Sequence[Callable[[], T]]) -> tuple[list[T | Exception], float]:
         """What each job returns or raises, and the seconds that the round trips took.
 
         A round trip carries the first headers that any of its jobs gives.

@@ -23,7 +23,7 @@ _OTHERS_SECONDS = 10
 
 
 class TritonRunner:
-    def __init__(self, backend: "TritonBackend", graphs: Sequence[Graph]) -> None:
+    def __init__(self, backend: TritonBackend, graphs: Sequence[Graph]) -> None:
         self.graphs = {graph.sha256: graph for graph in graphs}
         self._backend = backend
         self._replicas: list[Replica] = []  # replaced whole, never changed, so threads need no lock

@@ -27,7 +27,7 @@ class ServerName:
         host, port = split_address(self.address)
         try:
             entries = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
-        except (OSError, UnicodeError):
+        except OSError, UnicodeError:
             return
         ipv4 = [entry for entry in entries if entry[0] == socket.AF_INET]
         found = {}

@@ -21,7 +21,7 @@ class Pose:
     mirrored: bool = False  # before it was turned
 
     @property
-    def placement(self) -> "Pose":
+    def placement(self) -> Pose:
         """The same for a mask or a drawing, which moves with its film and is never inverted."""
         return Pose(self.turns, mirrored=self.mirrored)
 

@@ -39,7 +39,7 @@ class Lungs:
     had_surround: bool = False
 
     @cached_property
-    def crop(self) -> "Crop":
+    def crop(self) -> Crop:
         return crop_lungs(self.pixels, self.mask)
 
     def notices(self) -> list[Notice]:

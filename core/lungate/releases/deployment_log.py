@@ -34,7 +34,7 @@ def _user() -> str:
     """In a pipeline or under sudo, the account is not the person."""
     try:
         return os.environ.get("LUNGATE_USER") or os.environ.get("SUDO_USER") or getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         return f"uid {os.getuid()}"
 
 
@@ -80,7 +80,7 @@ def changes(repository: Repository) -> list[Change]:
             if stored["format"] > FORMAT:
                 raise ReleaseError(f"{repository.root / FILE} has a newer format: upgrade Lungate")
             found.append(Change.model_validate(stored))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             log.warning("Line %d of %s is damaged, and is left out.", number, repository.root / FILE)
     return found
 

@@ -40,7 +40,7 @@ def code_version() -> str:
     try:
         commit = _git("rev-parse", "--short=12", "HEAD")
         edits = _git("status", "--porcelain", "--", "core", "training", "export")
-    except (OSError, subprocess.CalledProcessError):  # such as in a container with no git
+    except OSError, subprocess.CalledProcessError:  # such as in a container with no git
         return released
     return f"{released}+g{commit}.dirty" if edits else f"{released}+g{commit}"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -22,7 +22,6 @@ SUFFIX = ".release.json"
 PACKAGED = Path(__file__).resolve().parents[1] / "model_repository"
 # The segmenters of earlier starters. The present one learned from their lungs, so each may stand for the other.
 _EARLIER_SEGMENTERS = {"98016f2cabd9b84c4ce5cd8abd5619deefe7289410edb42217a08b867ca016d9"}
-S = TypeVar("S", bound=Stored)
 
 
 def starter() -> Path:
@@ -103,7 +102,7 @@ def same_segmenter(checksum: str, other: str) -> bool:
     return {checksum, other} <= {*_EARLIER_SEGMENTERS, locate(None, None)[1].segmenter.sha256}
 
 
-def _read(file: Path, newest_format: int, parse: Callable[[Any], S]) -> S:
+def _read[S: Stored](file: Path, newest_format: int, parse: Callable[[Any], S]) -> S:
     try:
         stored = json.loads(file.read_text("utf-8-sig"))
         if stored.get("format", 1) > newest_format:

@@ -5,7 +5,7 @@ import warnings
 
 from lungate.v1 import screening_pb2 as lungate_dot_v1_dot_screening__pb2
 
-GRPC_GENERATED_VERSION = '1.81.2'
+GRPC_GENERATED_VERSION = '1.86.1'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 

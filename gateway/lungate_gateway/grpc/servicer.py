@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -16,8 +16,6 @@ from lungate_gateway.grpc.status import abort_unreadable, errors_as_status
 from lungate_gateway.service.callers import Caller
 from lungate_gateway.service.handler import BadRequest, Call, Handler
 from lungate_gateway.service.studies import screen_study
-
-T = TypeVar("T")
 
 
 class Servicer:
@@ -75,7 +73,7 @@ class Servicer:
         return call
 
 
-async def _receive(context: Any, parse: Callable[[bytes], T]) -> T | BadRequest | None:
+async def _receive[T](context: Any, parse: Callable[[bytes], T]) -> T | BadRequest | None:
     message = await context.read()
     if message is grpc.aio.EOF:
         return None

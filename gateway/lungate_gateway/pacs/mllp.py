@@ -28,13 +28,13 @@ class MllpSender:
         try:
             answer = asyncio.run(asyncio.wait_for(self._exchange(message), SOCKET_TIMEOUT_SECONDS))
             code, answered_id = answer["MSA.F1"], answer["MSA.F2"]
-        except (TimeoutError, EOFError):
+        except TimeoutError, EOFError:
             return "no acknowledgement"
         except ssl.SSLError:
             return "the TLS handshake failed"
         except OSError:
             return "it is down, or broke off the connection"
-        except (HL7Exception, InvalidBlockError, LookupError, ValueError, AssertionError):
+        except HL7Exception, InvalidBlockError, LookupError, ValueError, AssertionError:
             return "its answer is no HL7 acknowledgement"
         if code in _NOT_ACCEPTED:
             return f"acknowledgement code {code}"

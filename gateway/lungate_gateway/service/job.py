@@ -25,7 +25,7 @@ class Job:
         self._arrived = time.perf_counter()
 
     @contextmanager
-    def recorded(self, headers: Mapping[str, Any]) -> Iterator["Job"]:
+    def recorded(self, headers: Mapping[str, Any]) -> Iterator[Job]:
         """However the film ends, it is counted, traced and logged. `headers` may hold the caller's trace."""
         with self._tracing.span("screen", headers) as attributes:
             try:

@@ -49,8 +49,8 @@ def smooth_noise(rng: Generator, size: int, cells: int) -> Array:
 def retone(rng: Generator, pixels: Array, strength: float = 1.0) -> Array:
     """Another vendor's look: a new grey curve, local contrast, sharpness and noise."""
     size = len(pixels)
-    pixels = cv2.normalize(pixels, np.empty_like(pixels), 0, 1, cv2.NORM_MINMAX).clip(0, 1)
-    pixels = pixels ** np.float32(np.exp(strength * rng.uniform(-0.5, 0.5)))
+    stretched: Array = cv2.normalize(pixels, np.empty_like(pixels), 0, 1, cv2.NORM_MINMAX).clip(0, 1)
+    pixels = stretched ** np.float32(np.exp(strength * rng.uniform(-0.5, 0.5)))
     pixels += np.float32(strength * rng.uniform(-0.6, 0.6) / (2 * np.pi)) * np.sin(np.float32(2 * np.pi) * pixels)
     if rng.random() < 0.5:
         broad = cv2.blur(cv2.blur(pixels, (size // 8 | 1,) * 2), (size // 8 | 1,) * 2)

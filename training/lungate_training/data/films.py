@@ -43,7 +43,7 @@ class Film(Row):
     digest: str = ""  # of the pixels
     fingerprint: bytes = b""  # see `lungate.imaging.fingerprints`. A refused film has none
     refusal: Refusal | None = None  # why its tags or size already rule out a score
-    original: "Film | None" = None  # the real film that a synthetic one was made from
+    original: Film | None = None  # the real film that a synthetic one was made from
 
     def image(self, sizes: Sequence[tuple[int, int]] = ()) -> GreyImage:
         """As `decode` gives it, but from the cache."""

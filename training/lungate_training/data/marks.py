@@ -80,7 +80,7 @@ def watermark(rng: Generator, pixels: Array) -> Array:
             x, y = _point(rng, ink)
             _write(rng, ink, (x // 3, y), height, letters=int(rng.integers(1, 16)))
     ink = warp(ink, affine(len(ink), rng.choice([0, rng.uniform(-50, 50)]), np.ones(2)))
-    return _print(pixels, ink, grey=rng.choice([0, 1, 1, 1]), opacity=rng.uniform(0.08, 0.45))
+    return _print(pixels, ink, grey=float(rng.choice([0, 1, 1, 1])), opacity=rng.uniform(0.08, 0.45))
 
 
 def moire(rng: Generator, pixels: Array) -> Array:

@@ -33,7 +33,10 @@ def batches(recipe: Recipe, sampler: Sampler, steps: range, accelerator: Acceler
     dataset = _Steps(recipe, sampler, accelerator.process_index)
     if accelerator.device.type == "cuda":
         workers = min(16, max(1, cores() // accelerator.num_processes - 1))
-        yield from DataLoader(dataset, None, sampler=steps, num_workers=workers, pin_memory=True)
+        # Forked, so that the workers share the sampler's films and need not import PyTorch afresh.
+        yield from DataLoader(
+            dataset, None, sampler=steps, num_workers=workers, pin_memory=True, multiprocessing_context="fork"
+        )
         return
     # A loader beside the network would stall its threads. So every core loads a few batches, and then all learn.
     with ThreadPoolExecutor(torch.get_num_threads()) as threads:

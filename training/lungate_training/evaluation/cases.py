@@ -58,7 +58,7 @@ class Screening:
     def films(self) -> list[Film]:
         return [case.film for case in self.cases] + [film for film, _ in self.refused]
 
-    def only(self, films: Sequence[Film]) -> "Screening":
+    def only(self, films: Sequence[Film]) -> Screening:
         kept = {film.where for film in films}
         cases = [case for case in self.cases if case.film.where in kept]
         return Screening(cases, [pair for pair in self.refused if pair[0].where in kept])

@@ -28,8 +28,10 @@ def worst_mistakes(by_condition: Mapping[str, LabelledScores], count: int) -> li
     """`count` misses, and then as many false alarms."""
     found = []
     for condition, scores in by_condition.items():
-        scale = logit if scores.are_probabilities else np.asarray
-        margins = np.abs(scale(scores.probability) - scale(scores.threshold))
+        if scores.are_probabilities:
+            margins = np.abs(logit(scores.probability) - logit(scores.threshold))
+        else:
+            margins = np.abs(scores.probability - scores.threshold)
         for at in np.flatnonzero(scores.screened & (scores.flagged != scores.positive)).tolist():
             is_miss = bool(scores.positive[at])
             found.append(

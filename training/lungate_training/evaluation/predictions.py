@@ -45,7 +45,7 @@ class Predictions(LabelledScores):
         """Zero for the films that were not screened."""
         return np.array([value(case) for case in self.screening.cases] + [0] * len(self.screening.refused), float)
 
-    def where(self, keep: Array) -> "Predictions":
+    def where(self, keep: Array) -> Predictions:
         kept = list(compress(self.films, keep))
         return Predictions(self.release, self.screening.only(kept), self.condition, by=list(self.groups))
 

@@ -58,7 +58,7 @@ class LabelledScores:
     def is_adult(self) -> Array:
         return self.groups["age_group"] != "child"
 
-    def where(self, keep: Array) -> "LabelledScores":
+    def where(self, keep: Array) -> LabelledScores:
         return replace(
             self,
             films=list(compress(self.films, keep)),

@@ -66,4 +66,4 @@ def _table(figures: Sequence[Figures]) -> list[str]:
         counts = str(each.positives), str(each.negatives)
         rows.append([each.release, each.condition, each.month, *counts, *shares, f"{each.expected_positives:.1f}"])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

@@ -103,7 +103,7 @@ def _errors(study: sqlite3.Row, deliveries: Iterable[dict[str, Any]]) -> Iterato
     for delivery in deliveries:
         if delivery["error"] and delivery["state"] in ("waiting", "failed"):
             causes[delivery["destination"]][delivery["kind"]] = delivery["error"]
-    yield from map(not_stored, causes, causes.values())
+    yield from map(not_stored, causes, causes.values(), strict=True)
 
 
 def _state(unfinished: Iterable[str]) -> str:

@@ -72,7 +72,7 @@ class ClassifierSampler(Sampler):
             self.class_weights[:] = len(films) / count / drawn.sum(0)
 
     def batch(self, rng: Generator, count: int) -> Batch:
-        return stack([self._sample(rng, pick) for pick in rng.choice(len(self.labels), count, p=self.chances)])
+        return stack([self._sample(rng, pick) for pick in rng.choice(len(self.labels), count, p=self.chances).tolist()])
 
     def _sample(self, rng: Generator, pick: int) -> dict[str, Any]:
         pixels, mask = self.inputs.pixels(pick)

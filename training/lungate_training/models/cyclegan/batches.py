@@ -32,6 +32,6 @@ class CycleganSampler(Sampler):
 
     def batch(self, rng: Generator, count: int) -> Batch:
         return {
-            side: np.stack([to_full_range(self.inputs.pixels(pick)[0]) for pick in rng.choice(indices, count)])
+            side: np.stack([to_full_range(self.inputs.pixels(int(pick))[0]) for pick in rng.choice(indices, count)])
             for side, indices in self.sides.items()
         }

@@ -31,7 +31,7 @@ class FindingsSampler(Sampler):
         self.present = np.nan_to_num(np.array(cells, np.float32))
 
     def batch(self, rng: Generator, count: int) -> Batch:
-        return stack([self._sample(rng, pick) for pick in rng.integers(self.epoch_size, size=count)])
+        return stack([self._sample(rng, pick) for pick in rng.integers(self.epoch_size, size=count).tolist()])
 
     def _sample(self, rng: Generator, pick: int) -> dict[str, Any]:
         pixels, mask = self.inputs.pixels(pick)

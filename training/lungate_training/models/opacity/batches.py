@@ -22,6 +22,7 @@ from lungate_training.data.training_set import TrainingSet
 from lungate_training.models.opacity.config import OpacityConfig
 
 _HALVES = np.s_[..., : CROP // 2], np.s_[..., CROP // 2 :]
+_UNKNOWN = np.zeros(2, bool)  # a label that is neither true nor false
 _MAP_SIZE = 20, 20  # of the drawings in a batch
 _TILTED_SHARE = 0.2  # of the films; the others are turned no more than a patient is
 _GLARE_SHARE = 0.12
@@ -122,20 +123,20 @@ class OpacitySampler(Sampler):
         return (priors[:, 1] - priors[:, 0]).clip(-_MOST_PRIOR, _MOST_PRIOR)
 
     def batch(self, rng: Generator, count: int) -> Batch:
-        return stack([self._sample(rng, pick) for pick in rng.choice(len(self.films), count, p=self.chances)])
+        return stack([self._sample(rng, pick) for pick in rng.choice(len(self.films), count, p=self.chances).tolist()])
 
     def _sample(self, rng: Generator, pick: int) -> dict[str, Any]:
         example, finding, cause = self._example(pick), self.findings[pick], self.causes[pick]
-        scored, tilted = self.scored[pick], None
+        scored, tilted = bool(self.scored[pick]), None
         if rng.random() < _TILTED_SHARE:
             tilted = self._tilted_crop(rng, pick)
         elif self.has_teachers and rng.random() < self.config.blend:
             other = self._example(rng.choice(len(self.films), p=self.chances))
             example = example.blended_with(other, rng.uniform(0, 0.5))
-            finding, cause, scored = np.zeros(2), np.zeros(2), False
+            finding, cause, scored = _UNKNOWN, _UNKNOWN, False
         elif scored and rng.random() < self.config.swap:
             other = self._example(self._another_scored(rng, pick))
-            example, finding, cause = example.with_right_half_of(other), np.zeros(2), np.zeros(2)
+            example, finding, cause = example.with_right_half_of(other), _UNKNOWN, _UNKNOWN
         matrix = augment.placement(rng, CROP, degrees=6, zoom=(0.94, 1.08), shift=0.03)
         example = example.warped(matrix)
         pixels = example.pixels if tilted is None else augment.warp(tilted, matrix, None)

@@ -61,9 +61,9 @@ class SegmenterSampler(Sampler):
         self.not_frontal_chances = weights / (weights.sum() or 1)
 
     def batch(self, rng: Generator, count: int) -> Batch:
-        picks = rng.choice(len(self.films), max(2, count * 5 // 8), p=self.outlined_chances)
+        picks = rng.choice(len(self.films), max(2, count * 5 // 8), p=self.outlined_chances).tolist()
         outlined = stack([self._with_lungs(rng, pick) for pick in picks])
-        picks = rng.choice(len(self.films), max(1, count - len(picks)), p=self.film_chances)
+        picks = rng.choice(len(self.films), max(1, count - len(picks)), p=self.film_chances).tolist()
         rest = stack([self._for_gate(rng, pick) for pick in picks])
         return outlined | {name: np.concatenate([outlined[name], rest[name]]) for name in rest}
 
