@@ -50,7 +50,7 @@ def _limbs(rng: Generator, film: Array) -> Array:
 
 def _pattern(rng: Generator, film: Array) -> Array:
     down, across = np.indices(film.shape) / len(film)
-    wave: Array = np.sin(np.exp(rng.uniform(0, 5)) * (rng.normal() * down + rng.normal() * across))
+    wave = np.asarray(np.sin(np.exp(rng.uniform(0, 5)) * (rng.normal() * down + rng.normal() * across)))
     return np.sign(wave) if rng.random() < 0.4 else wave
 
 
