@@ -22,7 +22,7 @@ from lungate.releases.repository import Repository
 from lungate.results.film import Request
 from lungate_export.optimise import plans
 from lungate_export.optimise.agreement import shortfalls
-from lungate_export.optimise.int8 import quantise
+from lungate_export.optimise.quantiser import quantise
 from lungate_gateway.grpc.describe import describe
 from lungate_training.data.films import load_films
 from lungate_training.evaluation.cases import screen_films

@@ -9,7 +9,7 @@ from torch import nn
 from lungate.inference.local import Session
 from lungate_export.onnx.from_pytorch import to_onnx
 from lungate_export.optimise.float_form import float_form
-from lungate_export.optimise.int8 import quantise
+from lungate_export.optimise.quantiser import quantise
 from lungate_training.engine import quantisation
 from lungate_training.models.blocks import conv
 
@@ -53,3 +53,14 @@ def test_the_float_form_of_an_int8_graph_is_the_network_that_was_trained_for_it(
         onnx.save(graph, tmp_path / "graph.onnx")
         found = np.stack([Session(tmp_path / "graph.onnx")(image)["score"] for image in images])
         assert found == pytest.approx(model(torch.from_numpy(images)).detach().numpy(), abs=tolerance)
+
+
+@pytest.mark.parametrize(("float_share", "in_floats"), [(0, 1), (0.3, 3), (0.5, 5)])
+def test_the_first_layers_stay_in_floats(float_share, in_floats, tmp_path):
+    layers = [layer for _ in range(10) for layer in (torch.nn.Conv2d(1, 1, 3, padding=1), torch.nn.ReLU())]
+    onnx.save(to_onnx(torch.nn.Sequential(*layers).eval(), (1, 16, 16), ["map"]), tmp_path / "deep.onnx")
+    images = np.random.default_rng(0).normal(size=(4, 1, 16, 16)).astype(np.float32)
+    graph = onnx.load_from_string(quantise(tmp_path / "deep.onnx", images, float_share=float_share)).graph
+    floats = {each.name for each in graph.initializer if each.data_type == onnx.TensorProto.FLOAT}
+    weights = [node.input[1] in floats for node in graph.node if node.op_type == "Conv"]
+    assert weights == [True] * in_floats + [False] * (10 - in_floats)

@@ -8,7 +8,7 @@ from lungate.arrays import Array
 
 
 def float_form(quantised: onnx.ModelProto) -> onnx.ModelProto:
-    """For a graph from `int8.quantise`, in which each rounding is a QuantizeLinear followed by a DequantizeLinear."""
+    """For a graph from `quantise`, in which each rounding is a QuantizeLinear followed by a DequantizeLinear."""
     model = onnx.ModelProto()
     model.CopyFrom(quantised)
     constants = {each.name: numpy_helper.to_array(each) for each in quantised.graph.initializer}

@@ -1,21 +1,15 @@
 """int8, kept for a model only if the whole release answers the same with it, and sooner."""
 
 import logging
-import tempfile
 import timeit
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
 
 from lungate.arrays import Array
 from lungate.inference import selfcheck
-from lungate.inference.backend import INPUT
 from lungate.inference.local import LocalBackend, Session
-from lungate.inference.runtime import load_onnxruntime
 from lungate.pipeline.preprocess import model_input
 from lungate.pipeline.screening import Pipeline
 from lungate.releases.manifest import Release
@@ -26,15 +20,15 @@ from lungate.results.film import Request
 from lungate.results.scores import Scores
 from lungate_export.building import validation_films
 from lungate_export.optimise.agreement import shortfalls, with_own_quality
+from lungate_export.optimise.quantiser import quantise
 from lungate_training.data.films import Film
-from lungate_training.evaluation.cases import screen_films
+from lungate_training.evaluation.cases import Screening, screen_films
 
 log = logging.getLogger(__name__)
 
 MAX_FORM_GAP = 0.02
-_RANGE_FILMS, _FORM_FILMS = 256, 50
-_WEIGHTED = ["Conv", "Gemm", "MatMul"]
-_QUANTISED = [*_WEIGHTED, "Add", "Clip", "Concat", "MaxPool", "Relu", "Resize"]  # pooled means are kept exact
+_RANGE_FILMS, _FORM_FILMS = 64, 50
+_FLOAT_SHARES = 0, 0.16, 0.32  # of a graph's layers, counted from its input. They are tried in turn
 
 
 def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> Release:
@@ -43,76 +37,41 @@ def with_int8(release: Release, films: Sequence[Film], scratch: Repository) -> R
     train = sorted((film for film in films if film.split == "train" and not film.refusal), key=lambda film: film.digest)
     original = Pipeline.open(backend, scratch, release)
     before, kept = screen_films(validation, original), None
-    for model in original.release.models:
-        if model.precision != "fp32" or Role.ANOMALY_SCORE in model.roles:  # the latter are too small to gain
-            continue
-        scores = [name for name, output in model.outputs.items() if output.role != Role.FEATURES]
+    # The models share one allowance, so the slowest is tried first. Anomaly models are too small to gain.
+    candidates = [each for each in release.models if each.precision == "fp32" and Role.ANOMALY_SCORE not in each.roles]
+    for model in sorted(candidates, key=lambda model: _seconds(scratch, model), reverse=True):
         inputs = _inputs(original, model, (train or validation)[:_RANGE_FILMS])
-        graph = quantise(scratch.model_file(model), inputs, exact=scores)
-        changes = {"version": model.version + 1, "precision": "int8", "self_check": {}}
-        small = stage(scratch, model.model_copy(update=changes), graph)
-        models = tuple(small if each is model else each for each in release.models)
-        trial = Pipeline.open(backend, scratch, release.model_copy(update={"models": models}))
-        after = screen_films(validation, trial)
-        faults = list(shortfalls(release, before, after))
-        if (gap := _form_gap(trial, [case.film for case in after.cases])) > MAX_FORM_GAP:
-            faults.append(f"one film in two forms differs by {gap:.3f}")
-        if _seconds(scratch, small) >= _seconds(scratch, model):
-            faults.append("it is no faster here")
-        if faults:
-            log.info("%s stays fp32: %s", model.name, "; ".join(faults))
-        else:
-            log.info("%s is int8", model.name)
-            release, kept = trial.release, after
+        for attempt, float_share in enumerate(_FLOAT_SHARES, 1):
+            small = _stage_int8(scratch, model, inputs, float_share, model.version + attempt)
+            if _seconds(scratch, small) >= _seconds(scratch, model):
+                log.info("%s stays fp32, since it is no faster here in int8", model.name)
+                break
+            models = tuple(small if each is model else each for each in release.models)
+            trial = Pipeline.open(backend, scratch, release.model_copy(update={"models": models}))
+            after = screen_films(validation, trial)
+            form = f"{model.name} in int8, less the first {float_share:.0%} of its layers,"
+            if faults := _faults(trial, before, after):
+                log.info("%s fails: %s", form, "; ".join(faults))
+            else:
+                log.info("%s is kept", form)
+                release, kept = trial.release, after
+                break
     return with_own_quality(release, kept, release.based_on or release.name) if kept else release
 
 
-def quantise(file: Path, images: Sequence[Array], exact: Collection[str] = ()) -> bytes:
-    """Fixed ranges give one answer in any batch. 7-bit weights cannot overflow on a processor without VNNI.
-
-    The last layer before each of the `exact` outputs stays in fp32, so that a score does not move in 255 steps. So does
-    the first layer, which is slower in int8 and whose rounding all the others would magnify.
-    """
-    quantization = load_onnxruntime("onnxruntime.quantization")
-
-    class Films:
-        feeds = iter([{INPUT: image[None]} for image in images])
-
-        def get_next(self) -> Any:
-            return next(self.feeds, None)
-
-    with tempfile.TemporaryDirectory() as folder:
-        prepared, done = Path(folder, "prepared.onnx"), Path(folder, "int8.onnx")
-        quantization.quant_pre_process(file, prepared, skip_symbolic_shape=True)
-        graph, unsigned = onnx.load(prepared).graph, quantization.QuantType.QUInt8
-        quantization.quantize_static(
-            prepared,
-            done,
-            Films(),
-            per_channel=True,
-            reduce_range=True,
-            activation_type=unsigned,
-            op_types_to_quantize=_QUANTISED,
-            nodes_to_exclude=[*_first_layer(graph), *_last_layers(graph, exact)],
-        )
-        return done.read_bytes()
+def _stage_int8(
+    scratch: Repository, model: ModelFile, inputs: Sequence[Array], float_share: float, version: int
+) -> ModelFile:
+    scores = [name for name, output in model.outputs.items() if output.role != Role.FEATURES]
+    graph = quantise(scratch.model_file(model), inputs, scores, float_share)
+    return stage(scratch, model.model_copy(update={"version": version, "precision": "int8", "self_check": {}}), graph)
 
 
-def _first_layer(graph: onnx.GraphProto) -> list[str]:
-    """The names of the nodes before the second that has weights."""
-    weighted = [at for at, node in enumerate(graph.node) if node.op_type in _WEIGHTED]
-    return [node.name for node in graph.node[: weighted[1]]] if len(weighted) > 1 else []
-
-
-def _last_layers(graph: onnx.GraphProto, outputs: Collection[str]) -> list[str]:
-    """The names of the nodes from these outputs back to the nearest that have weights."""
-    needed, names = set(outputs), []
-    for node in reversed(graph.node):
-        if needed.intersection(node.output):
-            names.append(node.name)
-            if node.op_type not in _WEIGHTED:
-                needed.update(node.input)
-    return names
+def _faults(trial: Pipeline, before: Screening, after: Screening) -> list[str]:
+    faults = list(shortfalls(trial.release, before, after))
+    if (gap := _form_gap(trial, [case.film for case in after.cases])) > MAX_FORM_GAP:
+        faults.append(f"one film in two forms differs by {gap:.3f}")
+    return faults
 
 
 def _inputs(pipeline: Pipeline, model: ModelFile, films: Sequence[Film]) -> list[Array]:
