@@ -85,11 +85,17 @@ def test_a_manifest_carries_extents_and_boxes_which_are_no_findings(tmp_path):
     assert findings_in(tmp_path / "films.csv") == (OPACITY,)
 
 
+def test_an_extent_is_read_as_any_other_number_is(tmp_path):
+    (row,), _ = read(tmp_path, "1,1.5E+00,\uff12,,")
+    assert (row.opacity.right, row.opacity.left) == (1.5, 2)
+
+
 @pytest.mark.parametrize(
     ("row", "words"),
     [
         ("1,5,0,,", "from 0 to 4"),
         ("1,-1,0,,", "from 0 to 4"),
+        ("1,,,,-0.1 0.2 0.3 0.4", "fractions"),
         ("1,,,9,", "from 0 to 8"),
         ("1,2,,,", "only one lung"),
         ("1,2,2,5,", "not the sum"),

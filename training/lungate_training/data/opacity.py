@@ -1,6 +1,5 @@
 """A manifest's labels of lung opacity: how much of each lung it fills, and boxes around it."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from lungate.arrays import Array
 from lungate.imaging.geometry import resize
 from lungate.imaging.image import SIZE, GreyImage
 from lungate.results.extent import FULL_LUNG
+from lungate.tables.cells import number
 
 OPACITY_COLUMNS = ("right_extent", "left_extent", "total_extent", "opacity_boxes")
 _ROUNDING = 0.011  # how far numbers that were rounded to two places may fail to add up
@@ -66,25 +66,22 @@ def parse_labels(cells: Mapping[str, str]) -> OpacityLabels:
     return OpacityLabels(right, left, total, boxes)
 
 
-def _number(text: str) -> float | None:
-    return float(text.replace(",", ".")) if re.fullmatch(r"\d*[.,]?\d+", text) else None
-
-
 def _extent(cells: Mapping[str, str], name: str, most: int) -> float | None:
     if not cells[name]:
         return None
-    extent = _number(cells[name])
-    if extent is None or extent > most:
+    extent = number(cells[name])
+    if extent is None or not 0 <= extent <= most:
         raise ValueError(f"{name} is {cells[name]!r}, and must be a number from 0 to {most}, or blank")
     return extent
 
 
 def _box(text: str) -> Box:
     words = text.split()
-    numbers = [number for word in words if (number := _number(word)) is not None]
+    numbers = [value for word in words if (value := number(word)) is not None]
     if len(words) != 4 or len(numbers) != 4:
         raise ValueError(f"the box {text!r} is not four numbers with spaces between them: x y width height")
     box = Box(*numbers)
-    if not box.width or not box.height or max(box.x + box.width, box.y + box.height) > 1 + _ROUNDING:
+    is_inside = min(box.x, box.y) >= 0 and max(box.x + box.width, box.y + box.height) <= 1 + _ROUNDING
+    if min(box.width, box.height) <= 0 or not is_inside:
         raise ValueError(f"the box {text!r} is empty or leaves the picture: give fractions from 0 to 1, not pixels")
     return box
