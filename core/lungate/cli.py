@@ -1,6 +1,7 @@
 """The `lungate` command. It imports only the sub-command that runs."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -107,4 +108,6 @@ def main() -> None:
         logging.getLogger(package).setLevel(logging.INFO)
     logging.getLogger("timm").setLevel(logging.ERROR)  # it warns of the heads that we drop on purpose
     logging.getLogger().addHandler(_Stderr())
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that cannot show a name must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     lungate(prog_name="lungate")

@@ -38,6 +38,12 @@ def folder(tmp_path, film):
     return tmp_path
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path, film):
+    (tmp_path / "\u80ba.dcm").write_bytes(film)
+    done = lungate("screen", ".", cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "latin-1"})
+    assert "\\u80ba.dcm" in done.stdout
+
+
 def test_a_bad_file_is_named_and_the_rest_carry_on(folder, film):
     (folder / "cut.dcm").write_bytes(film[:5000])
     lines, status = results("cut.dcm", "./1.2.840.1", "missing.dcm", "ct.dcm", cwd=folder)
