@@ -95,7 +95,7 @@ def _held_out(make: Callable[[], Any], inputs: Array, predictions: LabelledScore
 
 
 def _linear() -> Any:
-    return make_pipeline(StandardScaler(), LogisticRegression(C=0.05, class_weight="balanced", max_iter=500))
+    return make_pipeline(StandardScaler(), LogisticRegression(alpha=20, class_weight="balanced", max_iter=500))
 
 
 def _columns_alone(scores: LabelledScores) -> dict[str, Figures]:

@@ -23,7 +23,6 @@ def make_picture(document: Document) -> bytes:
     picture = SCImage(
         pixel_array=np.asarray(_page(document)),
         photometric_interpretation="RGB",
-        bits_allocated=8,
         coordinate_system="PATIENT",
         patient_orientation=("L", "F"),
         study_instance_uid=evidence.StudyInstanceUID,
