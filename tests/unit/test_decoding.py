@@ -62,7 +62,7 @@ def test_a_lossy_overshoot_is_clipped_not_wrapped():
 def test_a_reduced_picture_overshoots_without_wrapping(encode):
     pixels = forms.sample((1200, 1200)) << 4
     pixels[301:500, 301:500], pixels[701:900, 701:900] = 0, 65535
-    film = forms.dataset(pixels, uid.JPEG2000Lossless, BitsStored=16)
+    film = forms.dataset(pixels >> 4, uid.JPEG2000Lossless, BitsStored=16)
     film.PixelData = encapsulate([bytes(encode(pixels, reversible=True))])
     assert np.abs(decode(forms.save(film)).pixels - decode(forms.dicom(pixels, BitsStored=16)).pixels).max() < 0.35
 
