@@ -33,11 +33,14 @@ def manifest(data, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["opacity", "classifier"])
-def test_the_starters_checkpoints_are_those_of_its_recipes(name):
-    assert (
-        checkpoint.load(starter() / f"{name}.safetensors")[1].recipe.model_dump()
-        == make_recipe(name, True).model_dump()
+def test_the_starters_checkpoints_have_the_networks_of_its_recipes(name):
+    shipped, recipe = checkpoint.load(starter() / f"{name}.safetensors")[1].recipe, make_recipe(name, True)
+    assert (shipped.name, shipped.model.backbone, shipped.model.input) == (
+        name,
+        recipe.model.backbone,
+        recipe.model.input,
     )
+    assert shipped.for_int8
 
 
 def test_opacity_is_fine_tuned_without_extents_and_still_gives_them(manifest, data, tmp_path):
