@@ -155,6 +155,7 @@ def test_the_zones_the_extent_and_the_finding_never_contradict(right, left, pres
     for side in SIDES:
         shares = [extent.zones[f"{side}_{level}"] for level in LEVELS]
         assert 0 <= min(shares) <= max(shares) <= 1
+        assert {type(share) for share in shares} == {float}
         assert 4 * np.mean(shares) == pytest.approx(getattr(extent, side), abs=0.03)
     assert wire.result_from_wire(wire.result_to_wire(result)) == result
 

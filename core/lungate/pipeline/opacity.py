@@ -56,9 +56,7 @@ def opaque_region(found: LungMap, right: float, left: float) -> Region:
     mask, zones = np.zeros((SIZE, SIZE), bool), dict[str, float]()
     for side, lung, extent in zip(SIDES, found.sides, (right, left), strict=True):
         share = extent / FULL_LUNG
-        if np.count_nonzero(lung) < len(
-            LEVELS
-        ):  # the segmenter found no lung here, so no zone can be told from another
+        if np.count_nonzero(lung) < len(LEVELS):  # no lung was found here, so its zones are all alike
             zones |= {f"{side}_{level}": share for level in LEVELS}
             continue
         values = heat[lung]  # from the top row down
@@ -67,7 +65,7 @@ def opaque_region(found: LungMap, right: float, left: float) -> Region:
             opaque[np.argpartition(values, -count)[-count:]] = True
         mask[lung] = opaque
         for level, third in zip(LEVELS, np.array_split(opaque, len(LEVELS)), strict=True):
-            zones[f"{side}_{level}"] = round(np.count_nonzero(third) / len(third), 2)
+            zones[f"{side}_{level}"] = round(int(np.count_nonzero(third)) / len(third), 2)
     return Region(mask, zones)
 
 
