@@ -9,6 +9,7 @@ import threading
 import time
 import urllib.error
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from tests.kit.processes import ROOT, Process, Service, fetch, free_port, run
 from tests.kit.triton import Triton
@@ -54,6 +55,10 @@ def baseline(*flags, **options):
     with tempfile.TemporaryDirectory() as folder:
         run("git", "archive", "--output", f"{folder}/tree.tar", BASELINE, cwd=ROOT)
         run("tar", "xf", "tree.tar", cwd=folder)
+        # Portable builds of Python lack os.memfd_create, which that commit calls.
+        pool = Path(folder, "core/lungate/imaging/pool.py")
+        from_libc = '__import__("ctypes").CDLL(None).memfd_create(b"film", 1)'
+        pool.write_text(pool.read_text().replace('os.memfd_create("film")', from_libc))
         packages = os.pathsep.join(f"{folder}/{part}" for part in ("core", "gateway"))
         with gateway(*flags, env={"PYTHONPATH": packages}, **options) as running:
             yield running
