@@ -39,8 +39,10 @@ stubs: .venv/.dev
 # A finished run is kept and an interrupted one resumes, so both of these can be run again.
 starter: .venv/.dev
 	$(BIN)/lungate train segmenter $(SCALE) --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/segmenter
-	for recipe in $(CLASSIFIERS); do \
-		$(BIN)/lungate train $$recipe $(SCALE) --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
+	$(BIN)/lungate train opacity $(SCALE) --data "$(DATA)" --out $(RUNS)/teacher
+	$(BIN)/lungate train opacity $(SCALE) --data "$(DATA)" --out $(RUNS)/opacity --init $(RUNS)/teacher \
+		--teacher $(RUNS)/teacher --set steps=2000 --set learning_rate=4e-4 --set model.marks=0.18
+	$(BIN)/lungate train classifier $(SCALE) --data "$(DATA)" --out $(RUNS)/classifier
 	for recipe in $(RANDGANS); do \
 		$(BIN)/lungate train $$recipe --quick --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
 	test -d $(REPOSITORY) || $(BIN)/lungate export $(addprefix $(RUNS)/,segmenter $(CLASSIFIERS) $(RANDGANS)) \
