@@ -38,7 +38,8 @@ def gil_share(pid, seconds):
         options = "--gil", "--idle", "--nonblocking", "--format", "raw", "--rate", SAMPLES_PER_SECOND
         spy = Path(sys.executable).with_name("py-spy")
         printed = run(spy, "record", "--pid", pid, "--duration", seconds, *options, "--output", out.name).stdout
-        held = sum(int(line.rpartition(" ")[2]) for line in Path(out.name).read_text().splitlines())
+        # Each stack ends with its count. One that was read while it changed may be garbled, and hold line breaks.
+        held = sum(map(int, re.findall(r" (\d+)$", Path(out.name).read_text(errors="replace"), re.MULTILINE)))
     # A sample fails when the stack changes as it is read, which only the GIL's holder can bring about.
     failed = int(re.search(r"Errors: (\d+)", printed)[1])
     return (held + failed) / (seconds * SAMPLES_PER_SECOND)
