@@ -70,13 +70,11 @@ class Decoder:
         if self.ready:
             return
         try:
-            problem = self.channel.recv()
+            self.channel.recv()
         except (EOFError, OSError) as error:
             if self._was_killed():
                 raise DecoderLost("a decoder process was killed as it started") from error
             raise BackendError("a decoder process could not start: check the installation") from error
-        if problem:
-            raise BackendError(problem)
         self.ready = True
 
     def put(self, file: bytes | memoryview) -> None:

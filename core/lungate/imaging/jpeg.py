@@ -10,14 +10,12 @@ import numpy as np
 
 from lungate.arrays import Array
 from lungate.imaging.frame import Decoded
-from lungate.imaging.gpu import gpu_decoder
 from lungate.imaging.memory import make_room
 from lungate.results.reasons import Reason, Refusal, cut_short
 
 _START_OF_SCAN, _RESTART_INTERVAL, _END = 0xDA, 0xDD, b"\xff\xd9"
 _PROGRESSIVE, _LOSSLESS, _JPEG_LS = (0xC2, 0xCA), 0xC3, 0xF7
 _FRAME_MARKERS = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
-_FIRST_PREDICTOR = b"\x01\0\0"  # how a scan's header ends with that predictor, and no point transform
 _FILLER = bytes(range(0x55, 0xD5))
 
 
@@ -65,8 +63,6 @@ def decode(stream: bytes, header: Header, *, rgb: bool) -> Decoded:
     if header.kind == _JPEG_LS:
         # Near-lossless values are clamped by the codec, so they too never overshoot.
         return Decoded(decode_whole(stream, header, imagecodecs.jpegls_decode), exact=True)
-    if header.kind == _LOSSLESS and (values := _decode_on_gpu(stream, header)) is not None:
-        return Decoded(values, exact=True)
     stored_as, wanted = None, None
     if header.channels == 3 and header.kind != _LOSSLESS:
         stored_as, wanted = "RGB" if rgb else "YCbCr", "RGB"
@@ -75,21 +71,6 @@ def decode(stream: bytes, header: Header, *, rgb: bool) -> Decoded:
         return imagecodecs.jpeg8_decode(data, colorspace=stored_as, outcolorspace=wanted)
 
     return Decoded(decode_whole(stream, header, codec), exact=header.kind == _LOSSLESS)
-
-
-def _decode_on_gpu(stream: bytes, header: Header) -> Array | None:
-    """None leaves the stream to the processor, which has the last word on all that is unusual or damaged."""
-    decoder = gpu_decoder()
-    if decoder is None or header.channels > 1 or header.precision <= 8 or header.has_restarts:
-        return None
-    end = stream.rfind(_END, header.scan_start)
-    if end < 0 or not stream.endswith(_FIRST_PREDICTOR, 0, header.scan_start):
-        return None
-    # nvJPEG may not report a cut. As in `_decode_if_whole`, more bytes change only an image that is cut short.
-    both = decoder.decode([stream, stream[:end] + _FILLER + _END])
-    if both is None or both[0].shape != header.shape or not np.array_equal(both[0], both[1]):
-        return None
-    return both[0]
 
 
 def decode_whole(stream: bytes, header: Header, codec: Callable[[bytes], Array]) -> Array:

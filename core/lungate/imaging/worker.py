@@ -8,9 +8,7 @@ import signal
 import sys
 import warnings
 from multiprocessing.connection import Connection
-from pathlib import Path
 
-from lungate.errors import BackendError
 from lungate.limits import DECODER_MEMORY, decoder_seconds
 from lungate.machine import keep_freed_memory
 from lungate.results.reasons import Refusal
@@ -23,17 +21,10 @@ def main(channel: Connection, memory: mmap.mmap) -> None:
     import cv2
 
     from lungate.imaging.decode import decode
-    from lungate.imaging.gpu import gpu_decoder
 
     cv2.setNumThreads(0)
-    try:
-        on_gpu = gpu_decoder() is not None
-    except BackendError as error:
-        channel.send(str(error))
-        return
     if sys.platform == "linux":
-        limit = DECODER_MEMORY + (_data_bytes() if on_gpu else 0)  # CUDA maps much of its own
-        resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+        resource.setrlimit(resource.RLIMIT_DATA, (DECODER_MEMORY, DECODER_MEMORY))
     channel.send(None)
     while True:
         try:
@@ -53,11 +44,6 @@ def main(channel: Connection, memory: mmap.mmap) -> None:
             memory[: len(pickled)] = pickled
             channel.send((len(pickled), image.tags.study_uid, sha256))
         signal.setitimer(signal.ITIMER_PROF, 0)
-
-
-def _data_bytes() -> int:
-    """What counts against RLIMIT_DATA now."""
-    return int(Path("/proc/self/statm").read_text().split()[5]) * mmap.PAGESIZE
 
 
 if __name__ == "__main__":
