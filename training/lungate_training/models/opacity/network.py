@@ -47,11 +47,11 @@ class Opacity(Model):
         evidence = self.finding[1](hidden).float()
         # The mean sees faint, widespread disease, and the soft peak sees one small patch.
         peak = evidence.logsumexp((2, 3)) - math.log(evidence.shape[2] * evidence.shape[3])
-        finding = evidence.mean((2, 3)) + peak + _from_extent(extent)
+        finding = _mean(evidence) + peak + _from_extent(extent)
         outputs = finding, _CLEAR_LOGIT + self.map(joined).float(), extent, hidden.mean((2, 3))
         if not self.gives_cause:
             return outputs
-        return *outputs, functional.pad(self.cause(coarse).float().mean((2, 3)), (0, 1))
+        return *outputs, functional.pad(_mean(self.cause(coarse).float()), (0, 1))
 
     def losses(self, batch: dict[str, Tensor], progress: float) -> dict[str, Tensor]:
         finding, opacity_map, extent, _, *cause = self(batch["image"])
@@ -84,6 +84,11 @@ class Opacity(Model):
 
 def _from_extent(extent: Tensor) -> Tensor:
     return _EXTENT_IN_FINDING * (extent.detach().sum(1, keepdim=True) - FULL_LUNG / 2)
+
+
+def _mean(values: Tensor) -> Tensor:
+    """Of each film's map. ONNX Runtime's plain mean of one channel rounds by the film's place in its batch."""
+    return functional.avg_pool2d(values, tuple(values.shape[2:])).flatten(1)
 
 
 def _mean_of_each_half(values: Tensor) -> Tensor:
