@@ -85,7 +85,10 @@ def start_triton():
 
 @pytest.fixture
 def own_network():
-    """Moves this thread, and the processes that it starts, to a network with nothing but loopback."""
+    """Moves this thread, and what it starts, to a network with nothing but loopback.
+
+    Threads that already run stay behind, so a test must not connect through a library's shared thread.
+    """
     ip, libc, network = needs_program("ip"), ctypes.CDLL(None), 0x40000000
     with Path("/proc/thread-self/ns/net").open() as before:
         need(libc.unshare(network) == 0, "the right to make a network namespace")

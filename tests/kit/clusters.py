@@ -1,5 +1,6 @@
 """A real S3 server and a real Ray cluster. Ray listens on every address, so tests start it in `own_network`."""
 
+import asyncio
 import secrets
 import signal
 import sys
@@ -41,10 +42,16 @@ class S3(Process):
 
     def put(self, bucket, files):
         """A new bucket."""
+        asyncio.run(self._put(bucket, files))
+
+    async def _put(self, bucket, files):
+        """On the caller's thread. fsspec's own thread stays in the network of the first test that used it."""
         settings = {"key": USER, "secret": PASSWORD, "endpoint_url": self.url, "config_kwargs": {"proxies": {}}}
-        store = s3fs.S3FileSystem(**settings, skip_instance_cache=True, asynchronous=False)
-        store.mkdir(bucket)
-        store.pipe({f"{bucket}/{name}": content for name, content in files.items()})
+        store = s3fs.S3FileSystem(**settings, skip_instance_cache=True, asynchronous=True)
+        client = await store.set_session()
+        await store._mkdir(bucket)
+        await store._pipe({f"{bucket}/{name}": content for name, content in files.items()})
+        await client.close()
 
 
 class Ray(ExitStack):
