@@ -205,6 +205,23 @@ def test_a_check_says_how_many_patients_it_lacks(read):
     assert check["words"].endswith("lacks 7 positive patients.")
 
 
+@pytest.mark.parametrize(
+    ("agreeing", "patients", "verdict"), [(5, 400, "pass"), (7, 30, "cannot tell"), (7, 400, "fail")]
+)
+def test_a_column_passes_only_if_it_gives_little_away(read, agreeing, patients, verdict):
+    """In `agreeing` of ten pairs, site A has the positive patient and site B the negative one."""
+    sites = ["AB"[(at + (at // 2 % 10 >= agreeing)) % 2] for at in range(patients)]
+    rows = [f"{at},{site},0.5,{1 - at % 2}\n" for at, site in enumerate(sites)]
+    checks = audited(read, "patient,site,score,label\n" + "".join(rows), threshold=0.5).figures["shortcuts"]
+    assert checks["source_alone"]["verdict"] == verdict
+
+
+def test_a_column_that_is_not_given_does_not_pass(read):
+    rows = [f"{at},north,0.{at},{at % 2}\n" for at in range(30)]
+    checks = audited(read, "patient,site,score,label\n" + "".join(rows), threshold=0.5).figures["shortcuts"]
+    assert (checks["source_alone"]["verdict"], checks["view_alone"]["verdict"]) == ("pass", "cannot tell")
+
+
 def test_splits_are_by_patient_as_for_films(read):
     test = read(vendors()[0], threshold=45, split="test").films
     assert [film.patient for film in test] == [str(at) for at in range(1, 401) if split_of(str(at)) == "test"]

@@ -24,6 +24,7 @@ from lungate_training.data.row import GROUPINGS, SPLITS
 from lungate_training.evaluation.bootstrap import Estimate, show
 from lungate_training.evaluation.cases import GRID, Case
 from lungate_training.evaluation.figures import Figures
+from lungate_training.evaluation.groups import UNKNOWN as NO_GROUP
 from lungate_training.evaluation.predictions import Predictions
 from lungate_training.evaluation.scores import LabelledScores
 from lungate_training.evaluation.selection import records, trained_on
@@ -31,6 +32,8 @@ from lungate_training.evaluation.selection import records, trained_on
 PASS, FAIL, UNKNOWN = "pass", "fail", "cannot tell"
 FEW = 10  # patients on either side
 _MANY = 5000  # patients. Folds of so many are even enough without stratifying, which is slow
+_TELLING, _CHANCE = 0.65, 0.55  # an AUC that matters, and one that its interval must clear
+_UNSURE = "That may be a shortcut, but with so few patients it may be chance."
 _PLACES = (
     ("top left corner", "top", "top right corner"),
     ("left", "middle", "right"),
@@ -67,8 +70,11 @@ def _verdict(verdict: str, words: str, **figures: Any) -> Figures:
     return {"verdict": verdict, "words": words, **figures}
 
 
-def _gives_away(found: Estimate | None) -> bool:
-    return found is not None and found["value"] >= 0.65 and found["low"] > 0.55
+def _judge_shortcut(auc: Estimate | None) -> str:
+    """By the AUC of a model that knows nothing of the lungs."""
+    if auc is None or auc["value"] < _TELLING:
+        return PASS
+    return FAIL if auc["low"] > _CHANCE else UNKNOWN
 
 
 def _lacking(scores: LabelledScores, among: Array | bool = True) -> tuple[int, int]:
@@ -107,15 +113,17 @@ def _columns_alone(scores: LabelledScores) -> dict[str, Figures]:
 def _column_alone(predictions: LabelledScores, grouping: str) -> Figures:
     column, name = predictions.groups[grouping], grouping.replace("_", " ")
     if len(values := np.unique(column)) < 2:
-        return _verdict(PASS, f"All films have the same {name}, or none is given, so it tells nothing.")
+        if NO_GROUP in values:
+            return _verdict(UNKNOWN, f"No film's {name} is given.")
+        return _verdict(PASS, f"All films have the same {name}, so it tells nothing.")
     if any(lacking := _lacking(predictions)):
         return _too_few(lacking)
     found = predictions.auc(
         _held_out(_linear, column[:, None] == values, predictions), predictions.positive, ~predictions.positive
     )
-    meaning = "So a high score on these films proves little." if _gives_away(found) else "It gives little away."
-    words = f"Knowing only the {name} gives an AUC of {show(found)}. {meaning}"
-    return _verdict(FAIL if _gives_away(found) else PASS, words, auc=found)
+    verdict = _judge_shortcut(found)
+    meaning = {PASS: "It gives little away.", UNKNOWN: _UNSURE, FAIL: "So a high score on these films proves little."}
+    return _verdict(verdict, f"Knowing only the {name} gives an AUC of {show(found)}. {meaning[verdict]}", auc=found)
 
 
 def _lungs_blanked(predictions: Predictions) -> Figures:
@@ -124,8 +132,11 @@ def _lungs_blanked(predictions: Predictions) -> Figures:
     inputs = outside(predictions.screening.cases)
     found = predictions.auc(_held_out(blanked_model, inputs, predictions), predictions.positive, ~predictions.positive)
     words = f"A model trained with the lungs blanked out gives an AUC of {show(found)}."
-    if not _gives_away(found):
+    verdict = _judge_shortcut(found)
+    if verdict == PASS:
         return _verdict(PASS, f"{words} Little outside the lungs gives the label away.", auc=found)
+    if verdict == UNKNOWN:
+        return _verdict(UNKNOWN, f"{words} {_UNSURE}", auc=found)
     reliance = blanked_model().fit(inputs, predictions.positive).feature_importances_.reshape(2, GRID, GRID).sum(0)
     place = _place(reliance)
     cause = f"It relies on the {place} of the picture: look there for a mark." if place else "No one place is to blame."
@@ -163,9 +174,9 @@ def _inside_each_source(predictions: LabelledScores) -> Figures:
     words = f"Against negatives of the same source the AUC is {show(inside)}; against all, {show(mixed)}."
     if any(lacking := _lacking(predictions, np.isin(predictions.source, list(each)))):
         return _too_few(lacking, words, auc=inside, sources=each)
-    if inside["value"] < max(0.65, mixed["value"] - 0.1):
+    if inside["value"] < max(_TELLING, mixed["value"] - 0.1):
         return _verdict(FAIL, f"{words} The scores do not hold up inside a source.", auc=inside, sources=each)
-    if inside["low"] <= 0.55:
+    if inside["low"] <= _CHANCE:
         return _verdict(UNKNOWN, f"{words} That cannot be told from chance.", auc=inside, sources=each)
     return _verdict(PASS, f"{words} The scores hold up inside a source.", auc=inside, sources=each)
 
