@@ -10,6 +10,7 @@ from lungate.archives import stores, zips
 from lungate.archives.entries import Entry
 from lungate.errors import LungateError
 from lungate.parallel import in_order
+from lungate.plurals import counted
 from lungate.results.reasons import Refusal
 from lungate.tables.manifest import SUFFIXES, ListedFilm, read_manifest
 from lungate.tables.options import TableOptions
@@ -30,7 +31,7 @@ def entries_in(source: str, options: TableOptions) -> Iterator[Entry]:
         manifest = read_manifest(name, stores.read(source), options)
     except Refusal as refusal:
         raise LungateError(f"{name} cannot be read, because {refusal.words}") from refusal
-    log.info("\n  ".join([f"{name} lists {len(manifest.films):,} films.", *manifest.account]))
+    log.info("\n  ".join([f"{name} lists {counted(len(manifest.films), 'film')}.", *manifest.account]))
 
     finder = _Finder()
     if stores.is_url(manifest.films[0].path):

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lungate.errors import LungateError
+from lungate.plurals import counted
 from lungate.tables.sheets import TableError
 from lungate.terminal import printable
 
@@ -23,8 +24,7 @@ class DataError(LungateError):
                 shown.append(printable(problem))
         if rest := len(problems) - len(shown):
             shown.append(f"and {rest} more like these")
-        noun = "problem" if len(problems) == 1 else "problems"
-        super().__init__("\n  ".join([f"{origin} has {len(problems)} {noun}:", *shown]))
+        super().__init__("\n  ".join([f"{origin} has {counted(len(problems), 'problem')}:", *shown]))
 
 
 @contextmanager

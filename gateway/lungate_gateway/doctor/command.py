@@ -14,6 +14,7 @@ from lungate.files import write_atomically
 from lungate.imaging.sources import films_in, read_film
 from lungate.inference.local import has_cuda
 from lungate.machine import cores, keep_freed_memory
+from lungate.plurals import counted
 from lungate.releases.repository import locate
 from lungate.results.reasons import Refusal
 from lungate.screener import Screener
@@ -55,7 +56,9 @@ def command(settings: DoctorSettings) -> None:
         raise LungateError(f"{settings.films} holds no film that {release.name} can screen")
 
     precisions = " and ".join(sorted({model.precision for model in release.models}))
-    films = f"{len(files)} files, of which {screened} get a score" if files else "no films: give --films to time it"
+    films = "no films: give --films to time it"
+    if files:
+        films = f"{counted(len(files), 'file')}, of which {counted(screened, 'gets', 'get')} a score"
     click.echo(f"{release.name} ({precisions}) on {cores()} cores, with {films}.")
     reports: list[Report] = []
     for backend in _backends(settings):

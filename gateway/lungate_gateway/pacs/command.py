@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 import click
 
+from lungate.plurals import counted
 from lungate_gateway.observability.logs import use_json_logs
 from lungate_gateway.pacs import listing
 from lungate_gateway.pacs.config import BridgeSettings
@@ -76,7 +77,8 @@ def list_(settings: BridgeSettings, wanted: str, patient: str, everything: bool,
 @click.pass_obj
 def retry(settings: BridgeSettings, study_ids: tuple[int, ...]) -> None:
     """Try failed studies again: these, or else all."""
-    click.echo(f"{upkeep.retry(open_queue(settings.state, create=False), study_ids)} will be tried again")
+    retried = upkeep.retry(open_queue(settings.state, create=False), study_ids)
+    click.echo(f"{counted(retried, 'study', 'studies')} will be tried again")
 
 
 @command.command()
@@ -87,4 +89,5 @@ def purge(settings: BridgeSettings, study_ids: tuple[int, ...], everything: bool
     """Delete the films and results of failed studies for good. One that is sent again is then screened as new."""
     if bool(study_ids) == everything:
         raise click.UsageError("Give the studies' IDs, or --all.")
-    click.echo(f"{upkeep.purge(open_queue(settings.state, create=False), study_ids)} deleted")
+    deleted = upkeep.purge(open_queue(settings.state, create=False), study_ids)
+    click.echo(f"{counted(deleted, 'study', 'studies')} deleted")

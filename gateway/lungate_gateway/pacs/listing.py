@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
+from lungate.plurals import counted
+
 Row = dict[str, Any]
 
 
@@ -65,7 +67,7 @@ def _events(result: Row) -> Iterator[tuple[float, str]]:
     for delivery in result["deliveries"]:
         words = f"{delivery['kind']} for {delivery['destination'] or 'the destination'}: {delivery['state']}"
         if delivery["tries"]:
-            words += f", after {delivery['tries']} failed {'try' if delivery['tries'] == 1 else 'tries'}"
+            words += f", after {counted(delivery['tries'], 'failed try', 'failed tries')}"
         yield delivery["ended"] or delivery["queued"], f"{words}: {delivery['error']}" if delivery["error"] else words
 
 

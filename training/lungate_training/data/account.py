@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from lungate.plurals import counted
 from lungate_training.data.row import Row
 
 log = logging.getLogger(__name__)
@@ -36,10 +37,6 @@ class Account:
     def tell(self, origin: Path, films: Sequence[Row]) -> None:
         self.sentences += _census(films)
         log.info("\n  ".join([f"Read {origin}.", *self.sentences, *self.left_out_sentences()]))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _census(films: Sequence[Row]) -> list[str]:

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from lungate.plurals import counted
 from lungate.results.reasons import Reason
 from lungate.tables.ages import age_on
 from lungate.tables.labels import NEGATIVE, USUAL_CLASSES
 from lungate.tables.problems import DataError
-from lungate_training.data.account import Account, counted
+from lungate_training.data.account import Account
 from lungate_training.data.row import ADULT_AGE, LOCAL, Row, patient_key
 
 INCIDENTAL = "that came with a study and got no score, such as a lateral view or a report"

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lungate.files import write_atomically
+from lungate.plurals import counted
 from lungate.terminal import printable
 from lungate_training.data.films import Film
 
@@ -28,11 +29,9 @@ def log_left_out(left_out: Sequence[LeftOut]) -> None:
     for each in left_out:
         by_reason[each.reason].append(f"{each.film.where} ({each.detail})" if each.detail else each.film.where)
     for reason, places in by_reason.items():
-        noun = "film" if len(places) == 1 else "films"
         more = f" and {len(places) - _NAMED} more" if len(places) > _NAMED else ""
-        log.warning(
-            "Left out %d %s, because %s: %s%s", len(places), noun, printable(reason), ", ".join(places[:_NAMED]), more
-        )
+        films, named = counted(len(places), "film"), ", ".join(places[:_NAMED])
+        log.warning("Left out %s, because %s: %s%s", films, printable(reason), named, more)
 
 
 def write_left_out(left_out: Sequence[LeftOut], file: Path) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from lungate.pipeline.screening import Pipeline
-from lungate_training.data.account import Account, counted
+from lungate.plurals import counted
+from lungate_training.data.account import Account
 from lungate_training.data.films import Film
 from lungate_training.evaluation.conclusion import conclusion
 from lungate_training.evaluation.figures import Figures, condition_figures, flagged_by_label, of_condition

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from lungate_training.data.account import counted
+from lungate.plurals import counted
 from lungate_training.evaluation.bootstrap import Estimate
 from lungate_training.evaluation.figures import Figures, of_condition
 from lungate_training.evaluation.groups import UNKNOWN as NO_GROUP

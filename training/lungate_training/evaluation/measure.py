@@ -7,10 +7,11 @@ from pathlib import Path
 from lungate.errors import LungateError
 from lungate.inference.local import LocalBackend
 from lungate.pipeline.screening import Pipeline
+from lungate.plurals import counted
 from lungate.releases.manifest import Release
 from lungate.releases.repository import locate
 from lungate.tables.options import AS_IT_COMES, TableOptions
-from lungate_training.data.account import Account, counted
+from lungate_training.data.account import Account
 from lungate_training.data.classes import Classes
 from lungate_training.data.films import Film, load_films
 from lungate_training.data.joining import INCIDENTAL

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lungate.errors import LungateError
 from lungate.imaging.fingerprints import matches
+from lungate.plurals import counted
 from lungate.releases.manifest import Release
 from lungate_training.data.films import Film
 
@@ -24,7 +25,7 @@ class Selection:
 
     @property
     def sentence(self) -> str:
-        words = f"Left out {len(self.trained_on)} films as trained on"
+        words = f"Left out {counted(len(self.trained_on), 'film')} as trained on"
         if self.same_patient:
             return f"{words}, and {len(self.same_patient)} more that are or may be of the same patients."
         return f"{words}."
@@ -72,7 +73,12 @@ def select(releases: Sequence[Release], films: Sequence[Film], split: str | None
     if split in ("train", "validation"):  # asked for by name, so the caller wants to see the fit
         chosen = [film for film in films if film.split == split]
         seen = len(trained_on(chosen, learned))
-        selection = Selection(chosen, [], [], f"the {split} split, which keeps {seen} films that were trained on")
+        selection = Selection(
+            chosen,
+            [],
+            [],
+            f"the {split} split, which keeps {counted(seen, 'film that was', 'films that were')} trained on",
+        )
     elif split == "test":
         selection = leave_out(films, learned, ["test"], "the test split")
     elif split is None and None in learned:

@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from lungate.arrays import Array
 from lungate.machine import cores
 from lungate.pipeline.networks import having
+from lungate.plurals import counted
 from lungate.releases.manifest import Release
 from lungate.releases.model import Role
-from lungate_training.data.account import counted
 from lungate_training.data.duplicates import near_duplicates
 from lungate_training.data.films import Film
 from lungate_training.data.row import GROUPINGS, SPLITS
@@ -238,11 +238,11 @@ def shared_between_splits(release: Release, films: Sequence[Film]) -> Figures:
     pairs = near_duplicates(test, train + validation) + near_duplicates(validation, train)
     learned = len(trained_on(test, records([release])))
     words = (
-        f"{patients} patients and {len(pairs)} pairs of near-duplicate films are shared between splits. "
-        f"The release learned from {learned} films of the test split."
+        f"{counted(patients, 'patient')} and {counted(len(pairs), 'pair')} of near-duplicate films are shared between splits. "
+        f"The release learned from {counted(learned, 'film')} of the test split."
     )
     if nameless := sum(not film.patient for film in films):
-        words += f" {nameless} films name no patient, so only their pixels could be compared."
+        words += f" No patient is named for {counted(nameless, 'film')}, so only pixels could be compared."
     copies = [[film.where for film in pair] for pair in pairs]
     found = {"patients": patients, "near_duplicates": copies, "trained_on": learned}
     if patients or pairs or learned:
