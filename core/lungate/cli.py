@@ -98,7 +98,7 @@ class _Stderr(logging.Handler):
 @click.group(cls=_Lungate, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="lungate")
 def lungate() -> None:
-    """Screen chest X-rays for COVID-19. Research software, not a medical device."""
+    """Screen chest X-rays for lung opacity and COVID-19. Research software, not a medical device."""
 
 
 def main() -> None:

@@ -121,7 +121,7 @@ def _listen(server: grpc.aio.Server, settings: GatewaySettings) -> int:
     try:
         return server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
     except RuntimeError as error:
-        cause = "it is in use or not ours"
+        cause = "the port is in use, or the host is not this machine"
         if credentials:
             cause += ", or the certificate and key do not match"
         raise LungateError(f"cannot listen on {address}: {cause}") from error

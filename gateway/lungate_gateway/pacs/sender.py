@@ -44,7 +44,7 @@ class DicomSender:
             destination.host, destination.port, ae_title=destination.title, tls_args=tls, evt_handlers=handlers
         )
         if not association.is_established:
-            raise LungateError("it is down, or refuses us or all our kinds of object")
+            raise LungateError("it is down, or it rejects the association or every proposed SOP class")
         return association
 
 

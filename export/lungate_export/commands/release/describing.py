@@ -24,7 +24,9 @@ def list_(as_json: bool, repository: Repository) -> None:
         row: dict[str, Any] = {"name": name, "role": " and ".join(role for role in roles if roles[role] == name)}
         try:
             row |= facts_of(repository.release(name))
-            rest = f"{row['created']}  {_decides(row)}  {row['site_fitted']}"
+            rest = f"{row['created']}  {_decides(row)}"
+            if row["site_fitted"]:
+                rest += f"; a site's own {row['site_fitted']}"
         except ReleaseError as error:
             row["error"] = rest = str(error)
         click.echo(json.dumps(row) if as_json else f"{name:{max(map(len, names))}}  {row['role']:6}  {rest}".rstrip())

@@ -53,7 +53,7 @@ def _failed(db: sqlite3.Connection, study_ids: Sequence[int]) -> list[int]:
     failed = {row["id"] for row in db.execute(query)}
     if others := set(study_ids) - failed:
         listed = ", ".join(map(str, sorted(others)))
-        raise LungateError(f"only failed studies can be changed, and {listed} has not failed")
+        raise LungateError(f"only failed studies can be changed, and these have not failed: {listed}")
     return sorted(set(study_ids) or failed)
 
 
