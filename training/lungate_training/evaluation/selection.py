@@ -73,12 +73,8 @@ def select(releases: Sequence[Release], films: Sequence[Film], split: str | None
     if split in ("train", "validation"):  # asked for by name, so the caller wants to see the fit
         chosen = [film for film in films if film.split == split]
         seen = len(trained_on(chosen, learned))
-        selection = Selection(
-            chosen,
-            [],
-            [],
-            f"the {split} split, which keeps {counted(seen, 'film that was', 'films that were')} trained on",
-        )
+        kept = counted(seen, "film that was", "films that were")
+        selection = Selection(chosen, [], [], f"the {split} split, which keeps {kept} trained on")
     elif split == "test":
         selection = leave_out(films, learned, ["test"], "the test split")
     elif split is None and None in learned:

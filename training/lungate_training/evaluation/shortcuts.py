@@ -238,8 +238,8 @@ def shared_between_splits(release: Release, films: Sequence[Film]) -> Figures:
     pairs = near_duplicates(test, train + validation) + near_duplicates(validation, train)
     learned = len(trained_on(test, records([release])))
     words = (
-        f"{counted(patients, 'patient')} and {counted(len(pairs), 'pair')} of near-duplicate films are shared between splits. "
-        f"The release learned from {counted(learned, 'film')} of the test split."
+        f"{counted(patients, 'patient')} and {counted(len(pairs), 'pair')} of near-duplicate films "
+        f"are shared between splits. The release learned from {counted(learned, 'film')} of the test split."
     )
     if nameless := sum(not film.patient for film in films):
         words += f" No patient is named for {counted(nameless, 'film')}, so only pixels could be compared."
