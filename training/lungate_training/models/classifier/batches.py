@@ -28,7 +28,8 @@ class ClassifierSampler(Sampler):
         data = data.keep(lambda film: film.label in learned, otherwise="the class is not in model.learns")
         if config.blind_to_lookalikes and len(learned) - len(lookalikes) > 1:
             needed -= set(lookalikes)
-            data = data.keep(lambda film: film.label not in lookalikes, otherwise="the model is to see no lookalike")
+            why = f"model.blind_to_lookalikes keeps {' and '.join(lookalikes)} new to the model, for the anomaly score"
+            data = data.keep(lambda film: film.label not in lookalikes, otherwise=why)
         if missing := needed - {film.label for film in data.films}:
             raise LungateError(f"no training film is of the class {', '.join(sorted(missing))}: see model.learns")
         if config.within_sources:
