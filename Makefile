@@ -11,6 +11,7 @@ RUNS ?= runs
 REPOSITORY ?= $(RUNS)/repository
 UNSEEN ?= hannover,montgomery,shenzhen
 SCALE ?= --quick
+TRAIN = $(BIN)/lungate train --data "$(DATA)" $(SETTINGS)
 CLASSIFIERS := opacity classifier
 RANDGANS := randgan-normal randgan-pneumonia
 
@@ -38,24 +39,22 @@ stubs: .venv/.dev
 
 # A finished run is kept and an interrupted one resumes, so both of these can be run again.
 starter: .venv/.dev
-	$(BIN)/lungate train segmenter $(SCALE) --data "$(DATA)" --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/segmenter
-	$(BIN)/lungate train opacity $(SCALE) --data "$(DATA)" --out $(RUNS)/teacher
-	$(BIN)/lungate train opacity $(SCALE) --data "$(DATA)" --out $(RUNS)/opacity --init $(RUNS)/teacher \
+	$(TRAIN) segmenter $(SCALE) --not-frontal "$(NOT_FRONTAL)" --out $(RUNS)/segmenter
+	$(TRAIN) opacity $(SCALE) --out $(RUNS)/teacher
+	$(TRAIN) opacity $(SCALE) --out $(RUNS)/opacity --init $(RUNS)/teacher \
 		--teacher $(RUNS)/teacher --set steps=2000 --set learning_rate=4e-4 --set model.marks=0.18
-	$(BIN)/lungate train classifier $(SCALE) --data "$(DATA)" --out $(RUNS)/classifier
+	$(TRAIN) classifier $(SCALE) --out $(RUNS)/classifier
 	for recipe in $(RANDGANS); do \
-		$(BIN)/lungate train $$recipe --quick --data "$(DATA)" --out $(RUNS)/$$recipe || exit; done
+		$(TRAIN) $$recipe --quick --out $(RUNS)/$$recipe || exit; done
 	test -d $(REPOSITORY) || $(BIN)/lungate export $(addprefix $(RUNS)/,segmenter $(CLASSIFIERS) $(RANDGANS)) \
 		--data "$(DATA)" --sensitivity 0.92 --repository $(REPOSITORY) --name starter-2
 	for recipe in $(CLASSIFIERS); do \
 		cp $(RUNS)/$$recipe/model.safetensors $(REPOSITORY)/$$recipe.safetensors || exit; done
 
+# The same without some sources, and then measured on those.
 unseen: .venv/.dev
-	for recipe in $(CLASSIFIERS); do $(BIN)/lungate train $$recipe $(SCALE) --data "$(DATA)" \
-		--set without_sources=$(UNSEEN) --out $(RUNS)/unseen-$$recipe || exit; done
-	test -d $(RUNS)/unseen || $(BIN)/lungate export $(addprefix $(RUNS)/,segmenter $(CLASSIFIERS:%=unseen-%) $(RANDGANS)) \
-		--data "$(DATA)" --repository $(RUNS)/unseen --name unseen
-	$(BIN)/lungate evaluate --repository $(RUNS)/unseen --data "$(DATA)" --unseen $(UNSEEN)
+	$(MAKE) starter RUNS=$(RUNS)/unseen REPOSITORY=$(RUNS)/unseen/repository SETTINGS="--set without_sources=$(UNSEEN)"
+	$(BIN)/lungate evaluate --repository $(RUNS)/unseen/repository --data "$(DATA)" --unseen $(UNSEEN)
 
 benchmark: .venv/.dev .tools/triton/.done
 	$(BIN)/pip install --quiet -r benchmarks/requirements.txt

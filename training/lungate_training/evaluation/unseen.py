@@ -66,7 +66,8 @@ def _check_unseen(release: Release, films: Sequence[Film], sources: Sequence[str
     seen |= {film.source for film in trained_on([film for film in films if film.source in sources], learned)}
     if seen:
         raise LungateError(
-            f"{release.name} was trained or calibrated on {', '.join(sorted(seen))}, so it is not unseen"
+            f"{release.name} was trained or calibrated on {', '.join(sorted(seen))}, so it is not unseen. "
+            "Train its classifiers, and any segmenter of your own, with --set without_sources"
         )
 
 
