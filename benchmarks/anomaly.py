@@ -1,4 +1,4 @@
-"""RANDGAN as it is served, beside the paper's 800-step search and beside AnoGAN. Adults, COVID against the rest."""
+"""A GAN's encoder, as it is served, beside the paper's 800-step search. Adults, COVID against the rest."""
 
 import random
 import time
@@ -23,9 +23,7 @@ KNOWN = ("normal", "pneumonia")
 
 @click.command(help=__doc__)
 @data_option()
-@click.option(
-    "--runs", type=EXISTING, default="runs", help="Holds lung-unet, and randgan- and anogan- runs of each class."
-)
+@click.option("--runs", type=EXISTING, default="runs/randgan", help="What `lungate experiment randgan` wrote.")
 @click.option("--negatives", default=100, help="Drawn at random, since the search is slow.")
 @click.option("--split", default="test")
 def main(data, runs, negatives, split):
@@ -33,14 +31,13 @@ def main(data, runs, negatives, split):
     adults = [film for film in load_films(data) if film.split == split and not film.child]
     films = [film for film in adults if film.label == "covid"]
     films += random.Random(0).sample([film for film in adults if film.label in KNOWN], negatives)
-    segmenter, positive = open_segmenter(runs / "lung-unet"), np.array([film.label == "covid" for film in films])
+    segmenter = open_segmenter(runs / "inception-unet-transfer")
+    positive = np.array([film.label == "covid" for film in films])
     bootstrap = Bootstrap([film.group for film in films])
     print(f"{positive.sum()} COVID films and {negatives} others")
     for family in ("randgan", "anogan"):
-        models = [
-            checkpoint.load(runs / f"{family}-{label}")[0].requires_grad_(False).to(memory_format=torch.channels_last)
-            for label in KNOWN
-        ]
+        models = [checkpoint.load(runs / f"{family}-{label}-lungs")[0] for label in KNOWN]
+        models = [model.requires_grad_(False).to(memory_format=torch.channels_last) for model in models]
         images = torch.from_numpy(np.stack(list(ModelInputs(films, models[0].config.input, segmenter))))
         encoded, started = sum(model(images)[0][:, 0] for model in models).numpy(), time.perf_counter()
         searched = sum(torch.cat([model.search(batch) for batch in images.split(32)]) for model in models).numpy()
@@ -50,10 +47,7 @@ def main(data, runs, negatives, split):
             f"{family}: encoder {show(estimate(ours))}; search {show(estimate(theirs))}, "
             f"at {1000 * each:.0f} ms a film in batches of 32"
         )
-        print(
-            f"  encoder less search: {show(estimate(ours - theirs))}",
-            flush=True,
-        )
+        print(f"  encoder less search: {show(estimate(ours - theirs))}", flush=True)
     repository, release = locate(None, None)
     sessions = [Session(repository.model_file(model)) for model in with_role(release.models, Role.ANOMALY_SCORE)]
     served = np.median(
